@@ -1,0 +1,1 @@
+"""From a table as users have it to bins."""

@@ -1,0 +1,55 @@
+"""A table in bins, ready to grow any number of trees from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxtree.data.bins import Bins
+from jaxtree.data.schema import Schema
+from jaxtree.data.tables import EVERY, Rows, Table
+from jaxtree.data.target import Target
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BinnedDataset:
+    """Made by `bin_dataset`. Column `j` of `narrow` is feature `bins.narrow[j]`, and likewise for `wide`."""
+
+    narrow: Any  # uint8 [rows, features of up to 255 bins]: a JAX array, or a NumPy array inside a fit on the host
+    wide: Any  # uint32 [rows, the other features]
+    has_missing: np.ndarray  # bool [features]
+    bins: Bins
+    schema: Schema
+    target: Target
+    weight: np.ndarray | None  # float64 [rows], all positive
+    kept: np.ndarray | None  # bool [rows given], if rows of zero weight were dropped
+    guarded: bool  # whether rare levels move together; not with max_bins=None
+
+    def __len__(self) -> int:
+        return len(self.narrow)
+
+    def __repr__(self) -> str:
+        return f"BinnedDataset(rows={len(self)}, features={len(self.schema)})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self.schema)
+
+    def as_table(self, rows: np.ndarray) -> Table:
+        """Stand-ins for the raw values of these rows, which any tree grown from these bins routes as it would them."""
+        return _Decoded(self, rows)
+
+
+class _Decoded(Table):
+    def __init__(self, data: BinnedDataset, rows: np.ndarray) -> None:
+        self._bins, self._rows = data.bins, rows
+        self._parts = (np.asarray(data.narrow), data.bins.narrow), (np.asarray(data.wide), data.bins.wide)
+        self.shape = (len(rows), len(data.schema))
+
+    def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
+        chosen, upper, start = self._rows[rows], self._bins.upper, self._bins.start
+        parts = [upper.take(matrix.take(chosen, axis=0) + start[features]) for matrix, features in self._parts]
+        if not parts[1].size:
+            return np.ascontiguousarray(parts[0][:, columns])
+        order = np.argsort(np.concatenate([features for _, features in self._parts]))
+        return np.hstack(parts).take(order[columns], axis=1)

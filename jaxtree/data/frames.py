@@ -1,0 +1,94 @@
+"""Tables whose columns have types of their own: pandas, Polars and Arrow."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from jaxtree.data import columns
+from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data.tables import Columns, Table
+from jaxtree.runtime.threads import Workers
+
+THREADED_ROWS = 20_000  # shorter columns are encoded sooner on one thread
+
+Result = TypeVar("Result")
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        table = pa.table(X)
+        X = pd.DataFrame({index: columns.from_arrow(column) for index, column in enumerate(table.columns)}, copy=False)
+        X.columns = table.column_names
+    if X.empty:
+        raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns.")
+    return X
+
+
+def frame_of_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    """Lists of mixed values, typed column by column. NumPy would turn the numbers beside a text column into text."""
+    return pd.DataFrame([list(row) for row in rows])
+
+
+def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
+    frame = _framed(X)
+    names = [str(name) for name in frame.columns] if named else Schema.of_numbers(frame.shape[1]).names
+    _refuse_repeats(names, names)
+    forced, series = _positions(nominal, names), [values for _, values in frame.items()]
+    learned = _each(lambda at: columns.learn(names[at], series[at], at in forced, guarded), series, workers)
+    schema = Schema(tuple(column for column, _ in learned), named)
+    for column in schema.columns:
+        if column.kind is Kind.IGNORED:
+            warnings.warn(
+                f"Column {column.name!r} is left out: nearly all its values are distinct, like those of an identifier. "
+                "If it holds numbers or dates, convert it; to use it as it is, list it in categorical_features.",
+                stacklevel=2,
+            )
+    return schema, Columns([values for _, values in learned])
+
+
+def follow_schema(X: Any, schema: Schema, by_name: bool, n_jobs: int | None) -> Table:
+    frame = _framed(X)
+    names = [str(name) for name in frame.columns] if by_name else schema.names
+    needed = [column.name for column in schema.columns if column.kind is not Kind.IGNORED]
+    _refuse_repeats(names, needed)
+    given = {name: values for name, (_, values) in zip(names, frame.items(), strict=True)}
+    if absent := [name for name in needed if name not in given]:
+        raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent))}.")
+
+    def encode(column: Column) -> np.ndarray:
+        return columns.blank(len(frame)) if column.kind is Kind.IGNORED else columns.follow(column, given[column.name])
+
+    with Workers(n_jobs if len(frame) >= THREADED_ROWS else 1) as workers:
+        return Columns(workers.map(encode, schema.columns))
+
+
+def _each(work: Callable[[int], Result], series: list[pd.Series], workers: Workers) -> list[Result]:
+    positions = range(len(series))
+    return workers.map(work, positions) if len(series[0]) >= THREADED_ROWS else list(map(work, positions))
+
+
+def _framed(X: Any) -> pd.DataFrame:
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
+
+
+def _refuse_repeats(names: list[str], needed: list[str]) -> None:
+    counts = Counter(names)
+    if repeated := sorted({name for name in needed if counts[name] > 1}):
+        raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}. Rename them.")
+
+
+def _positions(chosen: Any, names: list[str]) -> set[int]:
+    """The columns that `categorical_features` lists by name, by index or as a mask."""
+    if np.asarray(chosen).dtype == bool:
+        if len(chosen) != len(names):
+            raise ValueError(f"categorical_features is a mask of {len(chosen)}, but X has {len(names)} columns.")
+        return set(np.flatnonzero(chosen).tolist())
+    known = {key: at for at, name in enumerate(names) for key in (name, at, at - len(names))}
+    if unknown := [key for key in chosen if key not in known]:
+        raise ValueError(f"categorical_features lists {unknown}, but X has no such columns.")
+    return {known[key] for key in chosen}

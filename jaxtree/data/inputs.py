@@ -1,0 +1,77 @@
+"""The X that users pass, checked and turned into a table of numbers."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from jaxtree.data.schema import Schema
+from jaxtree.data.tables import Matrix, SparseMatrix, Table
+from jaxtree.runtime.threads import Workers
+
+NUMERIC = "biuf"
+
+
+def check_features(X: Any) -> Any:
+    """X as a 2-D NumPy array, a CSR matrix or a pandas DataFrame, with a row and a column at least."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:
+        return X
+    if hasattr(X, "columns") or hasattr(X, "column_names"):
+        from jaxtree.data.frames import as_frame
+
+        return as_frame(X)
+    if isinstance(X, list | tuple) and _has_text_or_gaps(X):
+        from jaxtree.data.frames import frame_of_rows
+
+        return frame_of_rows(X)
+    if np.ma.isMaskedArray(X):
+        X = np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in NUMERIC else None), X.data)
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def _has_text_or_gaps(rows: Any) -> bool:
+    try:
+        array = np.asarray(rows)
+    except ValueError as error:
+        raise ValueError("X is ragged: its rows do not all have the same length.") from error
+    return array.ndim == 2 and array.dtype.kind in "OUS"
+
+
+def has_names(X: Any) -> bool:
+    """Whether a checked X names its columns. pandas' own 0, 1, 2 and so on are positions."""
+    return hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1]))
+
+
+def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
+    """The columns of a checked training table, and its values as numbers."""
+    from_dtype = isinstance(categorical_features, str) or not len(categorical_features)
+    if from_dtype and (table := _as_numbers(X)) is not None:
+        return Schema.of_numbers(X.shape[1]), table
+    if sparse.issparse(X):
+        raise ValueError("categorical_features needs a dense array or a DataFrame, not a sparse matrix.")
+    from jaxtree.data import frames
+
+    return frames.learn_schema(X, has_names(X), [] if from_dtype else categorical_features, guarded, workers)
+
+
+def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 1) -> Table:
+    """New rows as the numbers that the training table would have given."""
+    X = check_features(X)
+    by_name = schema.named and hasattr(X, "columns") and (has_names(X) or "0" in schema.names)
+    if not by_name and X.shape[1] != len(schema):
+        raise ValueError(f"X has {X.shape[1]} features, but {model_name} is expecting {len(schema)} features as input.")
+    if schema.named and not by_name:
+        warnings.warn(f"X does not have valid feature names, but {model_name} was fitted with them.", stacklevel=4)
+    if schema.is_numeric and (table := _as_numbers(X)) is not None:
+        return table
+    from jaxtree.data import frames
+
+    return frames.follow_schema(X.toarray() if sparse.issparse(X) else X, schema, by_name, n_jobs)
+
+
+def _as_numbers(X: Any) -> Table | None:
+    if isinstance(X, np.ndarray):
+        return Matrix(X) if X.dtype.kind in NUMERIC else None
+    return SparseMatrix(X) if sparse.issparse(X) else None

@@ -1,0 +1,50 @@
+"""What each column of the training table was, and how its values became numbers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+UNSEEN = -1  # the code of a level that training never saw
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    BOOL = "bool"  # 0 and 1
+    DATE = "date"  # nanoseconds since `origin`
+    DURATION = "duration"  # nanoseconds more than `origin`
+    ORDINAL = "ordinal"  # the index in `levels`, whose order has a meaning
+    NOMINAL = "nominal"  # the index in `levels`
+    IGNORED = "ignored"  # an identifier: never read
+
+
+@dataclass(frozen=True)
+class Column:
+    """One feature. Kernels and thresholds see each value as a float, NaN where it is missing."""
+
+    name: str
+    kind: Kind = Kind.NUMBER
+    levels: tuple[Any, ...] = ()
+    origin: int = 0  # in seconds; from 1970 UTC for a date. Not 0 only where float64 needs it to keep nanoseconds.
+    zone: str | None = None  # the time zone of a date column that has one
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool  # whether the names are the user's, or "x0", "x1" and so on
+
+    @classmethod
+    def of_numbers(cls, n_features: int) -> "Schema":
+        return cls(tuple(Column(f"x{index}") for index in range(n_features)), named=False)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return all(column.kind in (Kind.NUMBER, Kind.BOOL) for column in self.columns)

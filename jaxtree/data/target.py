@@ -1,0 +1,153 @@
+"""The y and the weights that users pass."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+MAX_CLASSES = 2**16  # labels are uint16
+MAX_MAGNITUDE = 1e150  # above this a target's square, or a sum of weights times it, overflows
+
+
+class Labels(NamedTuple):
+    classes: np.ndarray  # sorted
+    codes: np.ndarray  # uint16: each row's index in `classes`
+    n_declared: int  # a pandas category also counts the classes that no row has
+
+
+class Target:
+    """y as it was given. Whether it holds classes or numbers is for the estimator to say."""
+
+    def __init__(self, y: Any, n_rows: int, kept: np.ndarray | None = None) -> None:
+        """Only the `kept` rows are used, but as in scikit-learn the others still declare their classes."""
+        if y is None:
+            raise ValueError("Fitting requires y to be passed, but the target y is None.")
+        self._given = _one_column(y)
+        if len(self._given) != n_rows:
+            raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows} and y {len(self._given)}.")
+        self._rows = slice(None) if kept is None else kept
+
+    def detach(self) -> None:
+        """Stop sharing memory with the caller, who may change it later."""
+        self._given = self._given.copy()
+
+    @cached_property
+    def labels(self) -> Labels:
+        y = self._given
+        classes, codes = _number_classes(y) if isinstance(y, np.ndarray) and y.dtype.kind in "biuf" else _any_classes(y)
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
+        codes = codes.astype(np.uint16, copy=False)[self._rows]
+        return Labels(classes, codes, len(getattr(y.dtype, "categories", classes)))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        try:
+            if self._given.dtype.kind in "mM":
+                raise TypeError(f"it has the type {self._given.dtype}")
+            values = np.ascontiguousarray(self._given[self._rows], np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y must be numbers for regression, with none missing: {error}") from error
+        if not max(values.max(), -values.min()) <= MAX_MAGNITUDE:
+            _refuse_gaps(np.isnan(values))
+            raise ValueError(f"y contains infinity or a value too large to square: the limit is {MAX_MAGNITUDE:g}.")
+        return values
+
+
+def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
+    if weights is None:
+        return None
+    try:
+        weights = np.full(n_rows, weights, np.float64) if np.isscalar(weights) else np.array(weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must be numbers: {error}") from error
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight for each row.")
+    if not (weights.min() >= 0 and weights.max() <= MAX_MAGNITUDE):
+        raise ValueError(f"Every sample_weight must lie between 0 and {MAX_MAGNITUDE:g}: none negative or missing.")
+    if not weights.any():
+        raise ValueError("sample_weight must contain at least one non-zero weight.")
+    return weights
+
+
+def weigh_classes(class_weight: Any, labels: Labels, weights: np.ndarray | None) -> np.ndarray | None:
+    """The rows' weights times their classes'. "balanced" gives each class the same total of rows, as a tree of
+    scikit-learn's does."""
+    if class_weight is None:
+        return weights
+    classes = labels.classes.tolist()
+    if isinstance(class_weight, str):
+        counts = np.bincount(labels.codes, minlength=len(classes))
+        factors = len(labels.codes) / (np.count_nonzero(counts) * counts.clip(1))
+    else:
+        unknown = [key for key in class_weight if key not in set(classes)]
+        if unknown and len(class_weight) - len(unknown) < len(classes):
+            raise ValueError(f"class_weight names {unknown}, which are not among the classes of y.")
+        factors = np.array([class_weight.get(name, 1) for name in classes])
+    if factors.dtype.kind not in "biuf" or not ((factors >= 0) & np.isfinite(factors)).all():
+        raise ValueError(f"Each class_weight must be a finite number, and none negative, not {class_weight!r}.")
+    return check_weights(factors[labels.codes] * (1.0 if weights is None else weights), len(labels.codes))
+
+
+def _one_column(y: Any) -> Any:
+    """y as a 1-D NumPy array, or as a pandas array where NumPy would lose its type."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if getattr(y, "ndim", None) == 1 and hasattr(y, "array"):
+        return y.to_numpy() if isinstance(y.dtype, np.dtype) else y.array
+    if getattr(y, "ndim", None) == 1 and hasattr(y, "factorize"):
+        return y
+    if np.ma.is_masked(y):
+        _refuse_gaps(np.ma.getmaskarray(y))
+    array = np.asarray(y)
+    if (
+        isinstance(y, list | tuple)
+        and array.dtype.kind == "U"
+        and array.ndim == 1
+        and set(map(type, y)) - {str, np.str_}
+    ):
+        array = np.array(y, object)  # NumPy would spell a NaN among texts as "nan"
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported, in y.")
+    return array if array.ndim == 1 else column_or_1d(array, warn=True)
+
+
+def _refuse_gaps(gaps: np.ndarray) -> None:
+    if gaps.any():
+        raise ValueError(
+            f"y is missing (NaN or None) in {np.count_nonzero(gaps):,} rows, first in row {gaps.argmax()}. Drop them."
+        )
+
+
+def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, high = y.min(), y.max()
+    if y.dtype.kind == "f":
+        _refuse_gaps(np.isnan(y))
+        if np.isinf(low) or np.isinf(high):
+            raise ValueError("y contains infinity.")
+        if (y != np.rint(y)).any():
+            raise ValueError("Unknown label type: continuous. y has fractions, so use a regressor.")
+    if low < 0 or high >= MAX_CLASSES:
+        return np.unique(y, return_inverse=True)
+    codes = y.astype(np.uint16)  # small whole numbers need no sort
+    present = np.ones(int(high) + 1, bool)
+    if high > 1 or low > 0:
+        present = np.bincount(codes) > 0
+    classes = np.flatnonzero(present).astype(y.dtype)
+    return classes, codes if present.all() else (present.cumsum() - 1).astype(np.uint16).take(codes)
+
+
+def _any_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    import pandas as pd
+
+    codes, found = pd.factorize(y)
+    _refuse_gaps(codes < 0)
+    found = np.asarray(found)
+    if found.dtype == object and pd.api.types.infer_dtype(found) in ("integer", "boolean", "floating"):
+        found = np.array(found.tolist())
+    try:
+        classes, order = _number_classes(found) if found.dtype.kind in "biuf" else np.unique(found, return_inverse=True)
+    except TypeError as error:
+        raise ValueError("Unknown label type: y mixes types, such as text and numbers. Convert it to one.") from error
+    return classes, order.astype(np.uint16).take(codes)

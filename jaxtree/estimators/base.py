@@ -1,0 +1,192 @@
+"""What every estimator does: check, bin, hand over to the grower, and predict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.inputs import follow_schema
+from jaxtree.data.schema import Schema
+from jaxtree.data.target import check_weights, weigh_classes
+from jaxtree.estimators import parameters
+from jaxtree.estimators.binning import bin_on_host
+from jaxtree.grow.grower import grow
+from jaxtree.grow.settings import Sample, Settings
+from jaxtree.predict import map_blocks
+from jaxtree.runtime.devices import Placement, place
+from jaxtree.runtime.report import FitReport, LevelReport, Progress
+from jaxtree.runtime.threads import Workers
+from jaxtree.tree import Tree
+
+
+@dataclass
+class Training:
+    """A fit in progress."""
+
+    data: BinnedDataset
+    weights: np.ndarray | None  # one for each row of `data`, class weights included; some may be 0
+    settings: Settings
+    placement: Placement
+    workers: Workers
+    report: FitReport
+    verbose: bool
+
+    def grow(self, samples: Sequence[Sample]) -> list[Tree]:
+        with (
+            self.report.stage("grow"),
+            Progress(self.verbose, "growing", "levels", self.settings.max_depth) as progress,
+        ):
+
+            def on_level(level: LevelReport) -> None:
+                self.report.levels.append(level)
+                progress.advance()
+
+            return grow(self.data, self.settings, samples, self.placement, self.workers, on_level)
+
+
+class Estimator(BaseEstimator, ABC):
+    _allowed: ClassVar = parameters.ALLOWED
+
+    max_bins: int | str | None
+    categorical_features: Any
+    device: Any
+    kernel: str
+    n_jobs: int | None
+    verbose: int
+    schema_: Schema
+
+    @abstractmethod
+    def _settings(self, data: BinnedDataset) -> Settings: ...
+
+    @abstractmethod
+    def _train(self, training: Training) -> None:
+        """Grow and prune, and keep the result."""
+
+    @abstractmethod
+    def _outputs(self, block: np.ndarray) -> np.ndarray:
+        """[rows, outputs]"""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on a table and its target, or on a `BinnedDataset` alone, whose own weights `sample_weight` multiplies."""
+        parameters.check(vars(self), self._allowed)
+        placement = place(self.device, self.kernel)
+        with Workers(self.n_jobs) as workers:
+            report = FitReport(placement.platform, placement.kernel, workers.count)
+            if isinstance(X, BinnedDataset):
+                data, weights = X, _reweighted(X, y, sample_weight)
+            else:
+                binning = self.max_bins, self.categorical_features
+                data = bin_on_host(X, y, sample_weight, *binning, placement, workers, report)
+                weights = data.weight
+            with report.stage("read"):
+                weights = self._weigh(data, weights)
+            # A fit that fails leaves the model as it was.
+            fitted = type(self).__new__(type(self))
+            vars(fitted).update({name: value for name, value in vars(self).items() if not name.endswith("_")})
+            fitted._describe(data)
+            fitted._train(Training(data, weights, self._settings(data), placement, workers, report, bool(self.verbose)))
+        fitted.fit_report_ = report
+        self.__dict__ = vars(fitted)
+        return self
+
+    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
+        return weights
+
+    def _describe(self, data: BinnedDataset) -> None:
+        self.schema_ = data.schema
+
+    @property
+    def n_features_in_(self) -> int:
+        self._require_fit()
+        return len(self.schema_)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        self._require_fit()
+        if not self.schema_.named:
+            raise AttributeError("The model was fitted on columns without names.")
+        return np.array(self.schema_.names, object)
+
+    @property
+    def n_outputs_(self) -> int:
+        self._require_fit()
+        return 1
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+        self._require_fit()
+        return map_blocks(work, follow_schema(X, self.schema_, type(self).__name__, self.n_jobs), self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "schema_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    class_weight: Any
+    classes_: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row; of several, the first in `classes_`."""
+        votes = self._map_rows(self._votes, X)
+        return self.classes_.take(votes)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """[rows, classes], in the order of `classes_`."""
+        return self._map_rows(self._outputs, X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def n_classes_(self) -> int:
+        self._require_fit()
+        return len(self.classes_)
+
+    def _votes(self, block: np.ndarray) -> np.ndarray:
+        return self._outputs(block).argmax(1)
+
+    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
+        return weigh_classes(self.class_weight, data.target.labels, weights)
+
+    def _describe(self, data: BinnedDataset) -> None:
+        super()._describe(data)
+        self.classes_ = data.target.labels.classes
+
+
+class Regressor(RegressorMixin, Estimator):
+    def predict(self, X: Any) -> np.ndarray:
+        return self._map_rows(self._outputs, X)[:, 0]
+
+
+def draw_seed(random_state: Any) -> int:
+    """`None` draws from the operating system, and so leaves NumPy's global generator as it was."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**63))
+    return (
+        int(random_state.randint(2**31))
+        if isinstance(random_state, np.random.RandomState)
+        else int(random_state) % 2**63
+    )
+
+
+def _reweighted(data: BinnedDataset, y: Any, sample_weight: Any) -> np.ndarray | None:
+    if y is not None:
+        raise ValueError("A BinnedDataset holds its own y. Pass none, and name sample_weight if you give one.")
+    weights = check_weights(sample_weight, len(data if data.kept is None else data.kept))
+    if weights is None or data.weight is None:
+        return data.weight if weights is None else weights
+    return check_weights(data.weight * (weights if data.kept is None else weights[data.kept]), len(data))

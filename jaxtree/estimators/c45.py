@@ -1,0 +1,37 @@
+"""C4.5, as Quinlan describes it and Weka's J48 does it."""
+
+from typing import Any
+
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.estimators import parameters
+from jaxtree.estimators.single import SingleClassifier
+from jaxtree.grow.settings import Settings
+from jaxtree.split.criteria import ENTROPY
+
+
+class C45Classifier(SingleClassifier):
+    """Splits by gain ratio, sends missing values down every branch, and prunes on a pessimistic estimate of errors.
+
+    A lower `confidence` prunes more. Two branches of a split at least must weigh `min_samples_branch`.
+    """
+
+    def __init__(
+        self,
+        *,
+        confidence: float = 0.25,
+        min_samples_branch: float = 2,
+        pruned: bool = True,
+        subtree_raising: bool = True,
+        max_depth: int | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: Any = "auto",
+        kernel: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        parameters.store(self, locals())
+
+    def _settings(self, data: BinnedDataset) -> Settings:
+        return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)

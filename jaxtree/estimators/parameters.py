@@ -1,0 +1,95 @@
+"""What each parameter may be. A name means the same on every estimator."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Allowed(NamedTuple):
+    test: Callable[[Any], bool]
+    words: str
+
+
+def whole(low: int) -> Allowed:
+    return Allowed(
+        lambda x: isinstance(x, Integral) and not isinstance(x, bool) and int(x) >= low, f"an integer from {low}"
+    )
+
+
+def real(low: float, high: float = math.inf) -> Allowed:
+    words = f"a number from {low:g}" + (f" to {high:g}" if high < math.inf else "")
+    return Allowed(lambda x: isinstance(x, Real) and not isinstance(x, bool) and low <= float(x) <= high, words)
+
+
+def share(high: float) -> Allowed:
+    return Allowed(
+        lambda x: isinstance(x, float | np.floating) and 0 < x <= high, f"a float above 0 and up to {high:g}"
+    )
+
+
+def one_of(*words: str) -> Allowed:
+    return Allowed(lambda x: isinstance(x, str) and x in words, ", ".join(map(repr, words)))
+
+
+def instance(kinds: Any, words: str) -> Allowed:
+    return Allowed(lambda x: isinstance(x, kinds), words)
+
+
+NONE = Allowed(lambda x: x is None, "None")
+BOOL = instance(bool | np.bool_, "True or False")
+
+ALLOWED: dict[str, tuple[Allowed, ...]] = {
+    "max_depth": (whole(1), NONE),
+    "min_samples_split": (whole(2), share(1)),
+    "min_samples_leaf": (whole(1), share(1)),
+    "min_weight_fraction_leaf": (real(0, 0.5),),
+    "min_impurity_decrease": (real(0),),
+    "max_features": (whole(1), share(1), one_of("sqrt", "log2"), NONE),
+    "max_leaf_nodes": (whole(2), NONE),
+    "class_weight": (instance(dict, "a dict"), one_of("balanced"), NONE),
+    "random_state": (whole(0), instance(np.random.RandomState, "a RandomState"), NONE),
+    "ccp_alpha": (real(0), one_of("cv")),
+    "categorical_split": (one_of("subset", "onehot", "multiway"),),
+    "min_gain": (real(0),),
+    "confidence": (Allowed(lambda x: isinstance(x, Real) and 0 < float(x) < 1, "a number between 0 and 1"),),
+    "min_samples_branch": (real(0),),
+    "pruned": (BOOL,),
+    "subtree_raising": (BOOL,),
+    "max_bins": (one_of("auto"), whole(2), NONE),
+    "categorical_features": (one_of("from_dtype"), Allowed(lambda x: np.ndim(x) == 1, "a list of names or indices")),
+    "device": (one_of("auto", "cpu", "gpu"), Allowed(lambda x: hasattr(x, "platform"), "a JAX device")),
+    "kernel": (one_of("auto", "xla", "numba"),),
+    "n_jobs": (Allowed(lambda x: isinstance(x, Integral) and x != 0, "an integer other than 0"), NONE),
+    "verbose": (BOOL, whole(0)),
+}
+
+
+def check(values: Mapping[str, Any], allowed: Mapping[str, tuple[Allowed, ...]] = ALLOWED) -> None:
+    for name, value in values.items():
+        if name in allowed and not any(option.test(value) for option in allowed[name]):
+            raise ValueError(f"{name} must be {' or '.join(option.words for option in allowed[name])}, not {value!r}.")
+
+
+def row_count(value: float, n_rows: int, least: int) -> int:
+    """A limit given as rows, or as a share of them."""
+    return int(value) if isinstance(value, Integral) else max(least, math.ceil(value * n_rows))
+
+
+def feature_count(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
+    return (
+        min(int(max_features), n_features)
+        if isinstance(max_features, Integral)
+        else max(1, int(max_features * n_features))
+    )
+
+
+def store(model: Any, arguments: Mapping[str, Any]) -> None:
+    """Keep a constructor's arguments as they were given, which is what scikit-learn's `clone` asks."""
+    vars(model).update({name: value for name, value in arguments.items() if name != "self"})

@@ -1,0 +1,47 @@
+"""The table of gains that textbooks work by hand."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxtree.estimators import parameters
+from jaxtree.estimators.binning import bin_on_host
+from jaxtree.estimators.cart import CLASS_CRITERIA
+from jaxtree.grow.root import survey_root
+from jaxtree.grow.settings import Sample, Settings
+from jaxtree.runtime.devices import place
+from jaxtree.runtime.report import FitReport
+from jaxtree.runtime.threads import Workers
+from jaxtree.split.criteria import CRITERIA, Criterion
+
+
+def split_scores(
+    X: Any,
+    y: Any,
+    criterion: str | Criterion = "entropy",
+    categorical_split: str = "subset",
+    *,
+    sample_weight: Any = None,
+    max_bins: int | str | None = "auto",
+    categorical_features: Any = "from_dtype",
+) -> pd.DataFrame:
+    """Each feature's best split of the whole table, by `gain`.
+
+    `conditional_entropy` is the impurity that the split leaves, in the criterion's own measure, and `gain_ratio` the
+    gain over the entropy of the branches' sizes. `threshold` is NaN for a nominal feature, or one that cannot split.
+    """
+    parameters.check(locals(), parameters.ALLOWED | {"criterion": CLASS_CRITERIA})
+    settings = Settings(CRITERIA[criterion] if isinstance(criterion, str) else criterion, categorical_split)
+    placement = place("cpu", "auto")
+    with Workers() as workers:
+        report = FitReport(placement.platform, placement.kernel, workers.count)
+        data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
+        root = survey_root(data, settings, Sample.of(data.weight), placement, workers)
+    columns = {
+        "gain": root.gain,
+        "gain_ratio": root.gain / np.where(root.information > 0, root.information, 1),
+        "conditional_entropy": (root.impurity - root.gain).clip(0),
+        "threshold": root.threshold,
+    }
+    return pd.DataFrame(columns, pd.Index(data.schema.names, name="feature"))

@@ -1,0 +1,53 @@
+"""What the estimators of one tree add: its shape, its paths and its pruning."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxtree import predict
+from jaxtree.estimators.base import Classifier, Estimator, Training, draw_seed
+from jaxtree.grow.settings import Sample
+from jaxtree.kernels.numba.traverse import descend
+from jaxtree.tree import Tree
+
+
+class SingleTree(Estimator):
+    tree_: Tree
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The node that each row ends in: a leaf, unless a split has no one branch for it."""
+        return self._map_rows(lambda block: descend(self.tree_, block), X)
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """[rows, nodes]: 1 at each node that the row passes, down to the one that `apply` gives."""
+        stops = self.apply(X)
+        return predict.paths(self.tree_, stops)
+
+    def get_depth(self) -> int:
+        self._require_fit()
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        self._require_fit()
+        return self.tree_.n_leaves
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the decrease in weighted impurity."""
+        self._require_fit()
+        return self.tree_.importances(len(self.schema_))
+
+    def _train(self, training: Training) -> None:
+        seed = draw_seed(self.random_state) if training.settings.max_features else 0
+        (self.tree_,) = training.grow([Sample.of(training.weights, seed)])
+
+    def _outputs(self, block: np.ndarray) -> np.ndarray:
+        return predict.outputs(self.tree_, block)
+
+
+class SingleClassifier(SingleTree, Classifier):
+    def _votes(self, block: np.ndarray) -> np.ndarray:
+        return (
+            super()._votes(block) if predict.spreads(self.tree_) else self.tree_.vote.take(descend(self.tree_, block))
+        )

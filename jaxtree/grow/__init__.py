@@ -1,0 +1,1 @@
+"""The level loop that every algorithm is a setting of."""

@@ -1,0 +1,41 @@
+"""The impurities of a finished tree. They are always computed on the host, so that no device changes a digit."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Plan
+from jaxtree.kernels.numba.traverse import descend
+from jaxtree.predict import map_blocks
+from jaxtree.runtime.programs import run_on_host
+from jaxtree.split.criteria import Criterion
+from jaxtree.split.scores import divergences, impurities
+from jaxtree.tree import Tree
+
+FEW_ROWS, MANY_ROWS = 64, 4096  # the two shapes that a criterion is compiled for
+
+
+def class_impurity(criterion: Criterion, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return _evaluate(impurities, criterion, shares * weight[:, None])
+
+
+def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
+    """Each node's mean loss. A node's loss is its children's, plus that of predicting its mean for theirs."""
+    rows, mean, criterion = sample.row_indices(len(plan.data)), tree.output[:, 0], plan.rule.criterion
+    leaf = map_blocks(lambda block: descend(tree, block), plan.data.as_table(rows), 1)
+    losses = _evaluate(divergences, criterion, np.column_stack([plan.target[rows] - mean[leaf], mean[leaf]]))
+    loss = np.bincount(leaf, losses if sample.weights is None else losses * sample.weights, tree.node_count)
+    between = _evaluate(divergences, criterion, np.column_stack([mean - mean[tree.parent], mean[tree.parent]]))
+    between *= tree.weighted_n_node_samples
+    for start, stop in zip(tree.depth_start[-2:0:-1], tree.depth_start[:1:-1], strict=True):
+        np.add.at(loss, tree.parent[start:stop], loss[start:stop] + between[start:stop])
+    return loss / tree.weighted_n_node_samples
+
+
+def _evaluate(function: Callable[..., Any], criterion: Criterion, rows: np.ndarray) -> np.ndarray:
+    size = FEW_ROWS if len(rows) <= 4 * FEW_ROWS or rows.shape[1] > MANY_ROWS else MANY_ROWS
+    padded = np.ones((-(-len(rows) // size), size, rows.shape[1]))
+    padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
+    return np.concatenate([run_on_host(function, criterion, tile) for tile in padded])[: len(rows)]

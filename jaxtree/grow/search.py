@@ -1,0 +1,89 @@
+"""The best split of each node of a level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtree.grow.measure import Measures
+from jaxtree.grow.settings import Settings
+from jaxtree.hashing import mix
+from jaxtree.kernels.interface import Level, Plan, Query
+from jaxtree.split import choice
+from jaxtree.split.candidates import ORDERED
+from jaxtree.split.choice import Choice, Offers
+from jaxtree.split.scores import Context
+
+QUERY_PAIRS = 1 << 20  # of a node and a feature
+
+
+class Lineage(NamedTuple):
+    """What each node has from its ancestors."""
+
+    tree: np.ndarray
+    key: np.ndarray  # uint64: a hash of the tree's seed and the branches taken
+
+
+def context_of(plan: Plan, settings: Settings, nodes: Measures, root_weight: np.ndarray) -> np.ndarray:
+    """[nodes, fields of Context]"""
+    if plan.rule.c45:
+        limits = plan.data.target.labels.n_declared, settings.min_branch_weight
+    else:
+        counted = plan.rule.counts_rows or not plan.rule.weighted
+        limits = settings.min_rows_leaf if counted else 1, settings.min_weight_fraction_leaf * root_weight  # type: ignore[assignment]
+    fields = nodes.unit, nodes.centre, nodes.step, np.sqrt(nodes.variance), nodes.weight, *limits, 0
+    context = np.empty((len(nodes.rows), len(Context._fields)))
+    for column, field in enumerate(fields):
+        context[:, column] = field
+    return context
+
+
+def best_splits(
+    level: Level,
+    plan: Plan,
+    settings: Settings,
+    nodes: np.ndarray,
+    context: np.ndarray,
+    lineage: Lineage,
+    total_weight: float,
+) -> Choice:
+    level.accumulate(nodes)
+    n_features = len(plan.method)
+
+    def ask(nodes: np.ndarray, features: np.ndarray) -> Choice:
+        facts = context[nodes]
+        return _choose(
+            level.search(Query(nodes, features, facts)), plan, settings, Context(*facts.T).weight, total_weight
+        )
+
+    def search(nodes: np.ndarray) -> Choice:
+        count = settings.max_features
+        if count is None:
+            return ask(nodes, np.arange(n_features)[None])
+        order = _shuffled(lineage.key[nodes], n_features)
+        best = ask(nodes, order[:, :count])
+        # As in scikit-learn, a node whose draw cannot split it goes on to further features.
+        for first in range(count, n_features, count):
+            stuck = np.flatnonzero(best.gain == -np.inf)
+            if not len(stuck):
+                break
+            for field, found in zip(best, ask(nodes[stuck], order[stuck, first : first + count]), strict=True):
+                field[stuck] = found
+        return best
+
+    step = max(1, QUERY_PAIRS // n_features)
+    parts = [search(nodes[first : first + step]) for first in range(0, len(nodes), step)]
+    return parts[0] if len(parts) == 1 else Choice(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _shuffled(keys: np.ndarray, n_features: int) -> np.ndarray:
+    """[nodes, features]: each node's own order. Sorting hashes with the feature in their low bits beats an argsort."""
+    features, bits = np.arange(n_features, dtype=np.uint64), n_features.bit_length()
+    hashes = mix(~keys[:, None], features) >> bits << bits | features
+    hashes.sort()
+    return (hashes & (1 << bits) - 1).view(np.int64)
+
+
+def _choose(offers: Offers, plan: Plan, settings: Settings, weight: np.ndarray, total_weight: float) -> Choice:
+    if settings.choose_by == "c45":
+        return choice.by_c45(offers, weight, np.where(plan.method == ORDERED, -1, plan.data.bins.missing), total_weight)
+    return choice.by_gain(offers) if settings.choose_by == "gain" else choice.by_gain_ratio(offers)

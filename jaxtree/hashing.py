@@ -1,0 +1,18 @@
+"""Randomness as a function of what it is drawn for, so that no thread, device or batch can change a draw."""
+
+import numpy as np
+
+
+def mix(key: np.ndarray | int, index: np.ndarray | int) -> np.ndarray:
+    """Item `index` of the SplitMix64 sequence that starts at `key`. The arguments broadcast."""
+    bits = np.asarray(key, np.uint64) + (np.array(index, np.uint64, ndmin=1) + 1) * 0x9E3779B97F4A7C15
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> shift
+        bits *= factor
+    return bits ^ (bits >> 31)
+
+
+def sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """One row from each of `size` equal stretches of the table, in ascending order."""
+    bounds = np.arange(size + 1, dtype=np.uint64) * n_rows // size
+    return (bounds[:-1] + mix(0, np.arange(size)) % np.diff(bounds)).astype(np.int64)

@@ -1,0 +1,150 @@
+"""Whole histograms of the narrow columns, kept for large nodes so that a sibling's can be had by subtraction.
+
+A node without one is tallied a feature at a time as it is searched, so the budget limits speed and nothing else.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxtree.kernels.numba.jit import Pointer, add_pair, helper, kernel, pointer, prefetch
+from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
+
+BUDGET_BYTES = 256 << 20
+STRIPE_BYTES = 256 << 10  # columns are taken in stripes whose sums stay in cache
+THREADED_CELLS = 1 << 19
+AHEAD = 16  # entries
+NONE = -1
+
+
+class Family(NamedTuple):
+    """For each node, its only sibling and the slot of their parent's histogram; NONE where they do not add up to it."""
+
+    sibling: np.ndarray
+    parent_slot: np.ndarray
+
+
+class Store:
+    def __init__(self, space: Workspace, n_entries: int) -> None:
+        self._space = space
+        cell_start = space.matrix.cell_start
+        size, n_columns = int(cell_start[-1]), len(cell_start) - 1
+        # A whole histogram pays once a node has more values to add than the histogram has sums to clear and read.
+        self._least_entries = max(64, size // max(n_columns, 1))
+        affordable = BUDGET_BYTES // max(size * space.sum_dtype.itemsize, 1) - space.workers.count
+        wanted = 0 if space.plan.draws_features or not size else n_entries // self._least_entries
+        self._most_nodes = max(0, min(affordable // 2, wanted))
+        n_slots = self._most_nodes and 2 * self._most_nodes + space.workers.count
+        self.sums = np.empty((n_slots, size), space.sum_dtype)
+        stripe = cell_start[:-1] // (STRIPE_BYTES // space.sum_dtype.itemsize)
+        self._stripes = np.append(np.flatnonzero(np.diff(stripe, prepend=-1)), n_columns)
+
+    def fill(
+        self, nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray, entries: Entries, family: Family
+    ) -> np.ndarray:
+        """Make the histograms of the larger of these nodes. Returns the slot of every node of the level, or NONE."""
+        slot = np.full(len(sizes), NONE)
+        large = nodes[sizes[nodes] >= self._least_entries]
+        if len(large) > self._most_nodes:
+            large = large[np.argsort(-sizes[large], kind="stable")[: self._most_nodes]]
+        if not len(large):
+            return slot
+        sibling = family.sibling[large]
+        by_subtraction = (family.parent_slot[large] != NONE) & (
+            2 * sizes[large] + (large > sibling) > 2 * sizes[sibling]
+        )
+        derived = large[by_subtraction]
+        slot[derived] = family.parent_slot[derived]
+        is_free = np.ones(len(self.sums), bool)
+        is_free[slot[derived]] = False
+        free = np.flatnonzero(is_free)
+
+        direct = np.union1d(large[~by_subtraction], sibling[by_subtraction])
+        minuend = np.where(family.parent_slot[direct] == NONE, NONE, slot[family.sibling[direct]])
+        slot[direct] = free[: len(direct)]
+        self._accumulate(starts[direct], sizes[direct], slot[direct], minuend, free[len(direct) :], entries)
+        return slot
+
+    def _accumulate(
+        self,
+        starts: np.ndarray,
+        sizes: np.ndarray,
+        slots: np.ndarray,
+        minuends: np.ndarray,
+        spare: np.ndarray,
+        entries: Entries,
+    ) -> None:
+        """Each thread takes an equal run of the entries. One that begins inside a node adds that part to a spare slot."""
+        space, ends = self._space, sizes.cumsum()
+        total = int(ends[-1])
+        count = space.workers.count if total * space.matrix.narrow.shape[1] >= THREADED_CELLS else 1
+        bounds = [total * thread // count for thread in range(count + 1)]
+        shape = space.matrix, self._stripes, space.plan.n_channels, space.plan.rule.counts_rows, self.sums
+        nodes = starts, sizes, ends, slots, minuends
+        begun = space.workers.map(
+            lambda thread: accumulate(bounds[thread], bounds[thread + 1], spare[thread], *nodes, *shape, *entries),
+            range(count),
+        )
+        for thread, node in enumerate(begun):
+            if node != NONE:
+                self.sums[slots[node]] += self.sums[spare[thread]]
+                if minuends[node] != NONE:
+                    self.sums[minuends[node]] -= self.sums[spare[thread]]
+
+
+@helper
+def addend(entry: int, label: Any, mass: Any, moment: Any) -> tuple[int, int, int]:
+    """The channel that an entry adds to, its weight, and its moment."""
+    return (
+        0 if label is None else np.int64(label[entry]),
+        1 if mass is None else mass[entry],
+        0 if moment is None else moment[entry],
+    )
+
+
+@helper
+def add(cell: Pointer, channel: int, amount: int, product: int, rows_channel: int, mass: Any, moment: Any) -> None:
+    """Add an entry to one bin's channels. `rows_channel` is 0 if there is none."""
+    if moment is None:
+        cell[channel] += amount
+    else:
+        add_pair(cell, amount, product)
+    if mass is not None and rows_channel:
+        cell[rows_channel] += 1
+
+
+@kernel
+def accumulate(
+    low: int, high: int, spare: int,
+    starts: np.ndarray, sizes: np.ndarray, ends: np.ndarray, slots: np.ndarray, minuends: np.ndarray,
+    matrix: Matrix, stripes: np.ndarray, n_channels: int, counts_rows: bool, store: np.ndarray,
+    row: np.ndarray, label: Any, mass: Any, moment: Any,
+) -> int:  # fmt: skip
+    """Add up entries `low` to `high` of the nodes laid end to end. Returns the node that went to `spare`, or NONE."""
+    rows, labels, masses, moments = pointer(row, 0), pointer(label, 0), pointer(mass, 0), pointer(moment, 0)
+    width, size, cell_start = matrix.narrow.shape[1], store.shape[1], pointer(matrix.cell_start, 0)
+    rows_channel, begun = (n_channels - 1) * counts_rows, NONE
+    for node in range(len(starts)):
+        skipped, stop = max(low - (ends[node] - sizes[node]), 0), starts[node] + sizes[node] - max(ends[node] - high, 0)
+        if starts[node] + skipped >= stop:
+            continue
+        begun = node if skipped else begun
+        sums = pointer(store, (spare if skipped else slots[node]) * size)
+        for stripe in range(len(stripes) - 1):
+            first, last = stripes[stripe], stripes[stripe + 1]
+            for at in range(np.int64(cell_start[first]), np.int64(cell_start[last])):
+                sums[at] = 0
+            for entry in range(starts[node] + skipped, stop):
+                coming = pointer(matrix.narrow, rows[min(entry + AHEAD, stop - 1)] * width)
+                prefetch(pointer(coming, first))
+                prefetch(pointer(coming, last - 1))
+                bins = pointer(matrix.narrow, rows[entry] * width)
+                channel, amount, product = addend(entry, labels, masses, moments)
+                for column in range(first, last):
+                    cell = pointer(sums, cell_start[column] + bins[column] * n_channels)
+                    add(cell, channel, amount, product, rows_channel, masses, moments)
+        if minuends[node] != NONE and not skipped:
+            parent = pointer(store, minuends[node] * size)
+            for at in range(size):
+                parent[at] -= sums[at]
+    return begun

@@ -1,0 +1,100 @@
+"""How the loops are compiled, and the few machine operations that Numba does not offer.
+
+Kernels allocate nothing, so they are compiled without reference counting. Inner loops index through pointers, which
+spares them the test for a negative index. An argument that is None at a call removes its branches from that variant.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from jaxtree.runtime import cache
+
+Pointer = Any
+MARKS = 64  # bytes that `nonzero_bits` reads
+
+_SOURCES = "kernels/numba/*.py", "kernels/interface.py", "split/candidates.py", "split/scores.py", "tree.py"
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, to run without the GIL."""
+    if cache.is_enabled():
+        # Numba names its cache files after the function, and would miss an edit to a helper in another file.
+        function.__qualname__ += "_" + cache.source_digest(*_SOURCES)
+        try:
+            return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        except RuntimeError:  # no folder can be written to
+            pass
+    return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, as part of them."""
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+@intrinsic
+def pointer(_: Any, array: Any, offset: Any) -> Any:
+    """The address of item `offset` of a contiguous array, or `offset` items past a pointer. None stays None."""
+    if array is types.none:
+        return types.none(array, types.int64), lambda context, *_: context.get_dummy_value()
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(array)(context, builder, args[0]).data if isinstance(array, types.Array) else args[0]
+        return builder.gep(start, [args[1]])
+
+    return types.CPointer(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), word(0), word(3), word(1)])
+
+    return types.none(address), emit
+
+
+@intrinsic
+def nonzero_bits(_: Any, marks: Any) -> Any:
+    """An int64 whose bit `i` says whether byte `i` at this address is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), MARKS)
+        loaded = builder.load(builder.bitcast(args[0], vector.as_pointer()), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", loaded, vector(None)), ir.IntType(MARKS))
+
+    return types.int64(marks), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
+    """Add to two neighbouring int64 in one operation."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, lane = ir.VectorType(ir.IntType(64), 2), ir.IntType(32)
+        pair = builder.insert_element(builder.insert_element(vector(None), args[1], lane(0)), args[2], lane(1))
+        target = builder.bitcast(args[0], vector.as_pointer())
+        builder.store(builder.add(builder.load(target, align=8), pair), target, align=8)
+
+    return types.none(address, types.int64, types.int64), emit
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(
+        args[0], ir.IntType(64)
+    )

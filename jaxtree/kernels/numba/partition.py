@@ -1,0 +1,191 @@
+"""Entries from their nodes to the next level's, keeping their order.
+
+Each piece of a node has a *counter* for each branch, and one more for the entries to spread over all of them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxtree import ragged
+from jaxtree.kernels.interface import Splits
+from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer, prefetch
+from jaxtree.kernels.numba.workspace import Entries, Matrix, Pieces, Workspace
+from jaxtree.tree import SPREAD
+
+AHEAD = 64  # entries
+
+
+class Counters(NamedTuple):
+    start: np.ndarray  # [pieces + 1]
+    count: np.ndarray  # how many entries, and then where the next one goes
+    mass: np.ndarray  # their weight, in a node that spreads
+
+
+class Children(NamedTuple):
+    sizes: np.ndarray
+    row: np.ndarray
+    weight: np.ndarray | None
+    above: np.ndarray  # [splits]
+
+
+def partition(
+    space: Workspace, splits: Splits, pieces: Pieces, entries: Entries, weight: np.ndarray | None, depth: int
+) -> Children:
+    start = ragged.offsets(splits.n_branches[pieces.node] + 1)
+    counters = Counters(start, *np.zeros((2, start[-1]), np.int64))
+    branch, above = space.buffer("branch", len(entries.row), np.uint32), np.empty(len(pieces.node), np.int64)
+    level_start = ragged.offsets(splits.levels.per_node)
+    table_size = space.matrix.missing[splits.feature].max() + 1 if level_start[-1] else 0
+
+    def assign_batch(first: int, stop: int) -> None:
+        table = np.empty(table_size, np.uint32)
+        assign(
+            first,
+            stop,
+            pieces,
+            splits,
+            level_start,
+            space.matrix,
+            entries.row,
+            entries.mass,
+            table,
+            branch,
+            counters,
+            above,
+        )
+
+    space.each_piece(pieces, assign_batch)
+    child_start = ragged.offsets(splits.n_branches)
+    sizes, shares = np.empty(child_start[-1], np.int64), np.empty(child_start[-1])
+    total = lay_out(pieces.node, child_start, counters, sizes, shares)
+    rows = space.buffer(("row", depth % 2), total, np.uint32)
+    weights = None if weight is None else space.buffer(("weight", depth % 2), total, np.float64)
+    space.each_piece(
+        pieces,
+        lambda *batch: move(*batch, pieces, child_start, branch, counters, shares, entries.row, rows, weight, weights),
+    )
+    return Children(sizes, rows, weights, pieces.fold(np.minimum, above))
+
+
+@helper
+def assign_ordered(
+    column: Pointer, stride: int, rows: Pointer, low: int, high: int,
+    position: int, missing: int, gap_branch: int, branch: Pointer, count: Pointer,
+) -> int:  # fmt: skip
+    above, n_above, n_gaps = missing, 0, 0
+    for entry in range(low, high):
+        prefetch(pointer(column, rows[min(entry + AHEAD, high - 1)] * stride))
+        found = np.int64(column[rows[entry] * stride])
+        is_above, is_gap = np.int64(found > position), np.int64(found == missing)
+        # Arithmetic, not conditions: the side is a coin toss, which no processor predicts.
+        above = min(above, found + ((is_above ^ 1) << 32))
+        branch[entry] = is_above + is_gap * (gap_branch - 1)
+        n_above += is_above
+        n_gaps += is_gap
+    count[0], count[1] = high - low - n_above, n_above - n_gaps
+    count[gap_branch] += n_gaps
+    return above
+
+
+@helper
+def assign_levels(
+    column: Pointer, stride: int, rows: Pointer, low: int, high: int, table: Pointer, branch: Pointer, count: Pointer
+) -> None:
+    for entry in range(low, high):
+        branch[entry] = taken = table[column[rows[entry] * stride]]
+        count[taken] += 1
+
+
+@helper
+def assign_piece(
+    column: Pointer, stride: int, rows: Pointer, low: int, high: int,
+    position: int, missing: int, gap_branch: int, table: Pointer, branch: Pointer, count: Pointer,
+) -> int:  # fmt: skip
+    if position >= 0:
+        return assign_ordered(column, stride, rows, low, high, position, missing, gap_branch, branch, count)
+    table[missing] = gap_branch
+    assign_levels(column, stride, rows, low, high, table, branch, count)
+    return missing
+
+
+@kernel
+def assign(
+    first: int, stop: int, pieces: Pieces, splits: Splits, level_start: np.ndarray, matrix: Matrix,
+    row: np.ndarray, mass: Any, table: np.ndarray, branch: np.ndarray, counters: Counters, above: np.ndarray,
+) -> None:  # fmt: skip
+    """Find each entry's branch, and count them."""
+    rows, branches, masses = pointer(row, 0), pointer(branch, 0), pointer(mass, 0)
+    for piece in range(first, stop):
+        node, low, high = pieces.node[piece], pieces.start[piece], pieces.stop[piece]
+        feature, spreads = splits.feature[node], splits.missing_branch[node] == SPREAD
+        gap_branch = splits.n_branches[node] if spreads else max(splits.missing_branch[node], 0)
+        for item in range(level_start[node], level_start[node + 1]):
+            table[splits.levels.level[item]] = splits.levels.branch[item]
+        position = -1 if splits.levels.per_node[node] else splits.position[node]
+        place, count = matrix.place[feature], pointer(counters.count, counters.start[piece])
+        rest = rows, low, high, position, matrix.missing[feature], gap_branch, pointer(table, 0), branches, count
+        if place >= 0:
+            above[piece] = assign_piece(pointer(matrix.narrow, place), matrix.narrow.shape[1], *rest)
+        else:
+            above[piece] = assign_piece(pointer(matrix.wide, ~place), matrix.wide.shape[1], *rest)
+        if mass is not None and spreads:
+            weighed = pointer(counters.mass, counters.start[piece])
+            for entry in range(low, high):
+                weighed[branches[entry]] += masses[entry]
+
+
+@kernel
+def lay_out(
+    piece_node: np.ndarray, child_start: np.ndarray, counters: Counters, sizes: np.ndarray, shares: np.ndarray
+) -> int:
+    """Turn counts into places in the next level, and find each child's size and share. Returns the entries in all."""
+    at = stop = 0
+    for node in range(len(child_start) - 1):
+        first = stop
+        while stop < len(piece_node) and piece_node[stop] == node:
+            stop += 1
+        known = 0
+        for child in range(child_start[node], child_start[node + 1]):
+            began, mass = at, 0
+            for piece in range(first, stop):
+                counter = counters.start[piece] + child - child_start[node]
+                arriving = counters.count[counter] + counters.count[counters.start[piece + 1] - 1]
+                counters.count[counter] = at
+                at += arriving
+                mass += counters.mass[counter]
+            sizes[child], shares[child] = at - began, mass
+            known += mass
+        for child in range(child_start[node], child_start[node + 1]):
+            shares[child] /= max(known, 1)
+    return at
+
+
+@kernel
+def move(
+    first: int, stop: int, pieces: Pieces, child_start: np.ndarray, branch: np.ndarray, counters: Counters,
+    shares: np.ndarray, row: np.ndarray, next_row: np.ndarray, weight: Any, next_weight: Any,
+) -> None:  # fmt: skip
+    branches, rows, new_rows = pointer(branch, 0), pointer(row, 0), pointer(next_row, 0)
+    weights, new_weights = pointer(weight, 0), pointer(next_weight, 0)
+    for piece in range(first, stop):
+        node, cursor = pieces.node[piece], pointer(counters.count, counters.start[piece])
+        n_branches = child_start[node + 1] - child_start[node]
+        if n_branches == 2 and not cursor[2]:
+            left, right = cursor[0], cursor[1]
+            for entry in range(pieces.start[piece], pieces.stop[piece]):
+                side = np.int64(branches[entry])
+                at = left + ((right - left) & -side)
+                left, right = left + 1 - side, right + side
+                new_rows[at] = rows[entry]
+                if weight is not None:
+                    new_weights[at] = weights[entry]
+            continue
+        for entry in range(pieces.start[piece], pieces.stop[piece]):
+            own = np.int64(branches[entry])
+            spread = own == n_branches
+            for side in range(0 if spread else own, n_branches if spread else own + 1):
+                new_rows[cursor[side]] = rows[entry]
+                if weight is not None:
+                    new_weights[cursor[side]] = weights[entry] * (shares[child_start[node] + side] if spread else 1.0)
+                cursor[side] += 1

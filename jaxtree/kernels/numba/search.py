@@ -1,0 +1,133 @@
+"""A level's search, cut into jobs and shared among threads. Each lists, scores and picks from a tile of its own."""
+
+import threading
+
+import numpy as np
+
+from jaxtree import ragged
+from jaxtree.kernels.interface import Levels, Query
+from jaxtree.kernels.numba.cells import Scratch
+from jaxtree.kernels.numba.histograms import NONE
+from jaxtree.kernels.numba.listing import Jobs, Nodes, Setup, list_candidates, list_levels
+from jaxtree.kernels.numba.tiles import GROWTH, LANES, Tile, full_blocks, judge, tile_widths
+from jaxtree.kernels.numba.workspace import Entries, Workspace, batches
+from jaxtree.runtime.memory import frozen
+from jaxtree.split.candidates import FEATURE_SHIFT, ORDERED, leading_channels
+from jaxtree.split.choice import Offers
+
+THREADED_CELLS = 1 << 16  # less work than this ends before another thread would wake
+BATCH_CELLS = 1 << 21  # so that Ctrl-C and idle threads wait for no more than this
+LONG_JOB_CELLS = 1 << 18  # a node with more to tally has a job for each feature
+
+
+class Searcher:
+    def __init__(self, space: Workspace, store: np.ndarray) -> None:
+        plan = space.plan
+        self._space, self._store, self._local = space, store, threading.local()
+        self._renumbers = plan.rule.criterion.symmetric and plan.n_classes > 2
+        self._has_nominal = bool((plan.method != ORDERED).any())
+        self._mean_bins = int(space.matrix.missing.mean()) + 1
+        self._wide_share = float(np.mean(space.matrix.place < 0))
+        rows_channel = (plan.n_channels - 1) * plan.rule.counts_rows
+        facts = plan.rule.criterion.is_regression, self._renumbers, plan.skips_runs, plan.rule.c45
+        self._setup = Setup(plan.method, plan.guarded, plan.n_channels, rows_channel, *facts)
+
+    def search(self, query: Query, nodes: Nodes, entries: Entries) -> Offers:
+        plan, n_features = self._space.plan, query.features.shape[1]
+        sizes = nodes.stop - nodes.start
+        listed = np.minimum(sizes, self._mean_bins) * n_features
+        costs = listed + (sizes * n_features * np.where(nodes.slot == NONE, 1, self._wide_share)).astype(np.int64)
+        total_cost = int(costs.sum())
+        widths = self._widths(nodes, total_cost)
+        divided = (listed > full_blocks(int(widths.max())) * LANES // 4) | (costs > LONG_JOB_CELLS)
+        jobs, per_node = _jobs(query, divided | plan.rule.multiway | plan.rule.ratio)
+
+        # Jobs run grouped by the width of their tiles, and their offers are then put back in order.
+        order = np.argsort(widths[jobs.node], kind="stable") if widths.min() < widths.max() else None
+        if order is not None:
+            jobs = jobs._replace(node=jobs.node[order], first=jobs.first[order], last=jobs.last[order])
+        n_jobs = len(jobs.node)
+        cuts = jobs.features[jobs.first] << FEATURE_SHIFT
+        offers = Offers(per_node, np.full(n_jobs, -np.inf), cuts, *np.zeros((2, n_jobs)), np.zeros(n_jobs, np.int64))
+        inputs = nodes, self._leading(nodes), query.context, self._setup, self._space.matrix, self._store
+        tasks = self._tasks(widths[jobs.node], (costs // per_node)[jobs.node], total_cost)
+        if total_cost < THREADED_CELLS:
+            for task in tasks:
+                self._run(*task, jobs, inputs, entries, offers)
+        else:
+            self._space.workers.map(lambda task: self._run(*task, jobs, inputs, entries, offers), tasks)
+        if order is not None:
+            for field in offers[1:]:
+                field[order] = field.copy()
+        return offers
+
+    def levels(self, cuts: np.ndarray, nodes: Nodes, entries: Entries) -> Levels:
+        sizes, per_node = nodes.stop - nodes.start, np.empty(len(cuts), np.int64)
+        bounds = np.minimum(sizes, self._space.matrix.missing[cuts >> FEATURE_SHIFT])
+        inputs = cuts, nodes, self._leading(nodes), self._setup, self._space.matrix, self._store
+
+        def run(batch: tuple[int, int]) -> np.ndarray:
+            found = np.empty((2, bounds[slice(*batch)].sum()), np.int32)
+            return found[:, : list_levels(*batch, *inputs, self._scratch(), *entries, per_node, *found)]
+
+        count = self._space.workers.count if sizes.sum() >= THREADED_CELLS else 1
+        return Levels(per_node, *np.hstack(self._space.workers.map(run, batches(sizes, count))))
+
+    def _leading(self, nodes: Nodes) -> np.ndarray | None:
+        return leading_channels(nodes.sums, self._space.plan.n_classes) if self._has_nominal else None
+
+    def _widths(self, nodes: Nodes, total_cost: int) -> np.ndarray:
+        """The channels of each node's tile. Little work is all done at one width, to save calls."""
+        plan = self._space.plan
+        if not self._renumbers:
+            return np.full(len(nodes.start), plan.n_channels)
+        present = np.count_nonzero(nodes.sums[:, : plan.n_classes], axis=1)
+        if total_cost * present.max() < THREADED_CELLS:
+            present[:] = present.max()
+        return tile_widths(present) + plan.rule.counts_rows
+
+    def _tasks(self, widths: np.ndarray, costs: np.ndarray, total_cost: int) -> list[tuple[int, int, int]]:
+        """Ranges of jobs, each with its width; the widest come first, as they take longest."""
+        threads = self._space.workers.count
+        if widths[0] == widths[-1] and total_cost < THREADED_CELLS:
+            return [(0, len(widths), int(widths[0]))]
+        share = max(THREADED_CELLS // 2, min(BATCH_CELLS, total_cost // (2 * threads) if threads > 1 else total_cost))
+        bounds = [0, *(np.flatnonzero(np.diff(widths)) + 1).tolist(), len(widths)]
+        return [
+            (low + first, low + stop, int(widths[low]))
+            for high, low in zip(bounds[:0:-1], bounds[-2::-1], strict=True)
+            for first, stop in batches(costs[low:high], round(costs[low:high].sum() / share))
+        ]
+
+    def _run(
+        self, job: int, stop: int, width: int, jobs: Jobs, inputs: tuple, entries: Entries, offers: Offers
+    ) -> None:
+        scratch, tiles = self._scratch(), self._local.tiles
+        if width not in tiles:
+            tiles[width] = Tile.of(full_blocks(width), width, self._space.sum_dtype)
+        while job < stop:
+            tile = tiles[width]
+            done, n_blocks = list_candidates(job, stop, jobs, *inputs, scratch, tile, *entries)
+            if done == job:  # one job alone overflows the tile
+                tiles[width] = Tile.of(len(tile.left) * GROWTH, width, self._space.sum_dtype)
+            elif n_blocks:
+                judge(self._space.plan.rule, tile, n_blocks, jobs.begin[job:done], jobs.end[job:done], offers, job)
+            job = done
+
+    def _scratch(self) -> Scratch:
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch, self._local.tiles = Scratch.of(self._space), {}
+        return self._local.scratch
+
+
+def _jobs(query: Query, divided: np.ndarray) -> tuple[Jobs, np.ndarray]:
+    """A job for each feature of a divided node, and one for all those of any other; and how many each node has."""
+    n_lists, n_features = query.features.shape
+    per_node = np.where(divided, n_features, 1)
+    node = np.arange(len(divided))
+    first = node * n_features if n_lists > 1 else np.zeros_like(node)
+    last = first + n_features
+    if divided.any():
+        node, first = node.repeat(per_node), ragged.ranges(first, per_node)
+        last = np.where(divided[node], first + 1, last[node])
+    return Jobs(node, first, last, frozen(query.features.ravel()), *np.empty((2, len(node)), np.int64)), per_node

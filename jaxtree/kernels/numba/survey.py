@@ -1,0 +1,81 @@
+"""Each node's extremes and totals."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxtree.kernels.interface import Frames, to_fixed_point
+from jaxtree.kernels.numba.jit import helper, kernel, pointer
+from jaxtree.kernels.numba.workspace import Pieces
+
+fixed_point = helper(to_fixed_point)
+
+
+@kernel
+def find_extremes(
+    first: int, stop: int, pieces: Pieces, row: np.ndarray, weight: Any, targets: Any, gathered: Any, found: np.ndarray
+) -> None:
+    """Also leaves each entry's target in `gathered`."""
+    for piece in range(first, stop):
+        lowest, highest, heaviest = 0.0, 0.0, 1.0
+        if targets is not None:
+            lowest, highest = np.inf, -np.inf
+            rows, source, out = pointer(row, 0), pointer(targets, 0), pointer(gathered, 0)
+            for entry in range(pieces.start[piece], pieces.stop[piece]):
+                out[entry] = target = source[rows[entry]]
+                lowest, highest = min(lowest, target), max(highest, target)
+        if weight is not None:
+            heaviest, weights = 0.0, pointer(weight, 0)
+            for entry in range(pieces.start[piece], pieces.stop[piece]):
+                heaviest = max(heaviest, weights[entry])
+        found[piece, 0], found[piece, 1], found[piece, 2] = lowest, highest, heaviest
+
+
+@kernel
+def add_up_classes(
+    first: int, stop: int, pieces: Pieces, row: np.ndarray, labels: np.ndarray, label: np.ndarray,
+    weight: Any, mass: Any, weight_scale: Any, n_classes: int, sums: np.ndarray,
+) -> None:  # fmt: skip
+    """Also fills each entry's `label` and `mass`."""
+    rows, source, out = pointer(row, 0), pointer(labels, 0), pointer(label, 0)
+    for piece in range(first, stop):
+        low, high, total = pieces.start[piece], pieces.stop[piece], pointer(sums, piece * sums.shape[1])
+        ones = 0
+        for entry in range(low, high):
+            out[entry] = code = source[rows[entry]]
+            ones += code
+        if weight is not None:
+            weights, masses, scale = pointer(weight, 0), pointer(mass, 0), weight_scale[pieces.node[piece]]
+            for entry in range(low, high):
+                masses[entry] = amount = max(1, np.int64(fixed_point(weights[entry], 0.0, scale, 0.0, 0.0)[0]))
+                total[out[entry]] += amount
+        elif n_classes == 2:  # each addition to one of two counters in memory would wait for the last
+            total[0], total[1] = high - low - ones, ones
+        else:
+            for entry in range(low, high):
+                total[out[entry]] += 1
+
+
+@kernel
+def add_up_targets(
+    first: int, stop: int, pieces: Pieces, gathered: np.ndarray, moment: np.ndarray,
+    weight: Any, mass: Any, frames: Frames, sums: np.ndarray, squares: np.ndarray,
+) -> None:  # fmt: skip
+    """Also fills each entry's `moment`, which may be the memory of `gathered`, and `mass`."""
+    targets, moments = pointer(gathered, 0), pointer(moment, 0)
+    weights, masses = pointer(weight, 0), pointer(mass, 0)
+    for piece in range(first, stop):
+        node = pieces.node[piece]
+        weight_scale, centre, target_scale = frames.weight_scale[node], frames.centre[node], frames.target_scale[node]
+        total_mass = total_moment = total_square = 0
+        for entry in range(pieces.start[piece], pieces.stop[piece]):
+            share = 1.0 if weight is None else weights[entry]
+            amount, product, square = fixed_point(share, targets[entry], weight_scale, centre, target_scale)
+            whole = 1
+            if weight is not None:
+                masses[entry] = whole = max(1, np.int64(amount))
+            moments[entry] = np.int64(product)
+            total_mass += whole
+            total_moment += np.int64(product)
+            total_square += np.int64(square)
+        sums[piece, 0], sums[piece, 1], squares[piece] = total_mass, total_moment, total_square

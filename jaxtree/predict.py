@@ -1,0 +1,77 @@
+"""A fitted tree applied to a table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxtree import ragged
+from jaxtree.data.tables import Table
+from jaxtree.kernels.numba.traverse import descend
+from jaxtree.runtime.threads import Workers
+from jaxtree.tree import SPREAD, Tree
+
+
+class Arrivals(NamedTuple):
+    """Where rows end up. A row that C4.5 spreads arrives in several nodes, with shares that sum to 1."""
+
+    row: np.ndarray
+    node: np.ndarray
+    share: np.ndarray
+
+
+def map_blocks(work: Callable[[np.ndarray], np.ndarray], table: Table, n_jobs: int | None) -> np.ndarray:
+    """`work(block)` for the whole table, where `work` gives one result a row."""
+    first, *others = table.blocks()
+    if not others:
+        return work(table.read(first))
+    sample = work(table.read(slice(0, 1)))
+    results = np.empty((len(table), *sample.shape[1:]), sample.dtype)
+
+    def fill(rows: slice) -> None:
+        results[rows] = work(table.read(rows))
+
+    with Workers(n_jobs) as workers:
+        workers.map(fill, [first, *others])
+    return results
+
+
+def spreads(tree: Tree) -> bool:
+    """C4.5 spreads missing values at every split, and the other algorithms at none."""
+    return bool(tree.missing_branch[0] == SPREAD)
+
+
+def arrivals(tree: Tree, block: np.ndarray) -> Arrivals:
+    row, node, share = np.arange(len(block)), descend(tree, block), np.ones(len(block))
+    settled = []
+    while spreads(tree):
+        moving = (tree.missing_branch[node] == SPREAD) & np.isnan(block[row, tree.feature[node].clip(0)])
+        if not moving.any():
+            break
+        settled.append((row[~moving], node[~moving], share[~moving]))
+        parents, n_children = node[moving], tree.n_children[node[moving]]
+        children = ragged.ranges(tree.first_child[parents], n_children)
+        row = row[moving].repeat(n_children)
+        share = (share[moving] / tree.weighted_n_node_samples[parents]).repeat(n_children)
+        share *= tree.weighted_n_node_samples[children]
+        node = descend(tree, block, row, children)
+    return Arrivals(*map(np.concatenate, zip(*settled, (row, node, share), strict=True)))
+
+
+def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
+    """[rows, outputs]: the class shares of each row, or its mean as one column."""
+    if not spreads(tree):
+        return tree.output.take(descend(tree, block), axis=0)
+    row, node, share = arrivals(tree, block)
+    return sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output
+
+
+def paths(tree: Tree, stops: np.ndarray) -> sparse.csr_matrix:
+    """[rows, nodes]: 1 at each node from the root to where the row stopped."""
+    starts = ragged.offsets(tree.depth[stops] + 1)
+    nodes, slots = np.empty(starts[-1], np.int64), starts[1:] - 1
+    while len(stops):
+        nodes[slots] = stops
+        stops, slots = tree.parent[stops[stops > 0]], slots[stops > 0] - 1
+    return sparse.csr_matrix((np.ones(len(nodes), np.int64), nodes, starts), shape=(len(starts) - 1, tree.node_count))

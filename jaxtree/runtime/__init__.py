@@ -1,0 +1,1 @@
+"""What the process offers: threads, devices, compiled programs and their cache."""

@@ -1,0 +1,22 @@
+"""Host arrays that JAX and Numba both take as they are."""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+ALIGNMENT = 64  # JAX copies a NumPy buffer that is aligned to less
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An uninitialised array that JAX can wrap without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.empty(size + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % ALIGNMENT)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba compiles for read-only and writable arrays apart, so inputs are always made the first."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,85 @@
+"""JAX functions compiled for host arrays, run on the calling thread and cached on disk."""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import tempfile
+import threading
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import llvmlite.binding
+import numpy as np
+from jax.experimental import serialize_executable
+from jaxlib import xla_client
+
+from jaxtree.runtime.cache import private_folder, source_digest
+
+COMPILER_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    # The caller's threads already fill the cores.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Handing a sum over classes to YNNPACK breaks the loop apart, and is ten times slower.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+_compiled: dict[Hashable, jax.stages.Compiled] = {}
+_compiling = threading.Lock()
+
+
+def run_on_host(function: Callable[..., Any], setting: Any, *arrays: np.ndarray) -> Any:
+    """`function(setting, *arrays)` in 64-bit precision, as NumPy arrays.
+
+    `setting` is hashable, and its `cache_name` says what it stands for in any process, or is None if nothing can.
+    """
+    key = (function, setting, *[(array.shape, array.dtype) for array in arrays])
+    with jax.enable_x64(True):
+        if key not in _compiled:
+            with _compiling:
+                _compiled[key] = _compiled.get(key) or _load_or_compile(function, setting, arrays)
+        return jax.tree.map(np.asarray, _compiled[key](*arrays))
+
+
+@cache
+def _device() -> jax.Device:
+    """A CPU device of our own. JAX's queues the calls of all threads behind one another, and would start the GPUs."""
+    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+
+
+def _load_or_compile(function: Callable[..., Any], setting: Any, arrays: tuple[np.ndarray, ...]) -> jax.stages.Compiled:
+    path = _entry(function, setting, arrays)
+    if path:
+        # Whatever is wrong with an entry, compiling again mends it.
+        with contextlib.suppress(Exception):
+            return serialize_executable.deserialize_and_load(*pickle.loads(path.read_bytes()), _device().client)
+    here = jax.sharding.SingleDeviceSharding(_device())
+    jitted = jax.jit(partial(function, setting), in_shardings=here, out_shardings=here)
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        program = jitted.lower(*arrays).compile(COMPILER_OPTIONS)
+    if path:
+        with contextlib.suppress(OSError):
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                pickle.dump(serialize_executable.serialize(program), file)
+            os.replace(file.name, path)
+    return program
+
+
+def _entry(function: Callable[..., Any], setting: Any, arrays: tuple[np.ndarray, ...]) -> Path | None:
+    folder = setting.cache_name and private_folder()
+    if not folder:
+        return None
+    facts = (
+        source_digest("split/criteria.py", "split/scores.py", "kernels/numba/tiles.py", "runtime/programs.py"),
+        jax.__version__,
+        jaxlib.__version__,
+        os.environ.get("XLA_FLAGS"),
+        llvmlite.binding.get_host_cpu_features().flatten(),
+        setting.cache_name,
+        [(array.shape, array.dtype.str) for array in arrays],
+    )
+    return folder / f"{function.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"

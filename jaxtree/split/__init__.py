@@ -1,0 +1,1 @@
+"""What makes a split good. Nothing here touches a row."""
