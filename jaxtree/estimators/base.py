@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -72,7 +73,7 @@ class Estimator(BaseEstimator, ABC):
         """[rows, outputs]"""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on a table and its target, or on a `BinnedDataset` alone, whose own weights `sample_weight` multiplies."""
+        """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
         parameters.check(vars(self), self._allowed)
         placement = place(self.device, self.kernel)
         with Workers(self.n_jobs) as workers:
@@ -93,6 +94,13 @@ class Estimator(BaseEstimator, ABC):
         fitted.fit_report_ = report
         self.__dict__ = vars(fitted)
         return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to one file, which `jaxtree.load` reads."""
+        from jaxtree.estimators.loading import save_model
+
+        self._require_fit()
+        save_model(self, path)
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
         return weights

@@ -23,6 +23,7 @@ class ID3Classifier(SingleClassifier):
         criterion: str = "gain",
         min_gain: float = 0.0,
         max_depth: int | None = None,
+        min_weight_fraction_leaf: float = 0.0,
         ccp_alpha: float | str = 0.0,
         class_weight: dict[Any, float] | str | None = None,
         max_bins: int | str | None = "auto",
@@ -35,4 +36,11 @@ class ID3Classifier(SingleClassifier):
         parameters.store(self, locals())
 
     def _settings(self, data: BinnedDataset) -> Settings:
-        return Settings(ENTROPY, "multiway", self.criterion, self.max_depth, min_gain=self.min_gain)
+        return Settings(
+            ENTROPY,
+            "multiway",
+            self.criterion,
+            self.max_depth,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            min_gain=self.min_gain,
+        )

@@ -38,6 +38,13 @@ class SingleTree(Estimator):
         self._require_fit()
         return self.tree_.importances(len(self.schema_))
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """A fitted model draws its tree in a notebook."""
+        from jaxtree.export.notebook import to_html
+
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {"text/html": to_html(self)} if self.__sklearn_is_fitted__() else bundle
+
     def _train(self, training: Training) -> None:
         seed = draw_seed(self.random_state) if training.settings.max_features else 0
         (self.tree_,) = training.grow([Sample.of(training.weights, seed)])
