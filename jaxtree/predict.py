@@ -1,6 +1,6 @@
 """A fitted tree applied to a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,13 @@ def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     return sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output
 
 
+def mean_outputs(trees: Sequence[Tree], block: np.ndarray) -> np.ndarray:
+    total = outputs(trees[0], block)
+    for tree in trees[1:]:
+        total += outputs(tree, block)
+    return total / len(trees)
+
+
 def paths(tree: Tree, stops: np.ndarray) -> sparse.csr_matrix:
     """[rows, nodes]: 1 at each node from the root to where the row stopped."""
     starts = ragged.offsets(tree.depth[stops] + 1)
@@ -75,3 +82,8 @@ def paths(tree: Tree, stops: np.ndarray) -> sparse.csr_matrix:
         nodes[slots] = stops
         stops, slots = tree.parent[stops[stops > 0]], slots[stops > 0] - 1
     return sparse.csr_matrix((np.ones(len(nodes), np.int64), nodes, starts), shape=(len(starts) - 1, tree.node_count))
+
+
+def joined_paths(trees: Sequence[Tree], stops: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray]:
+    matrices = [paths(tree, column) for tree, column in zip(trees, stops.T, strict=True)]
+    return sparse.hstack(matrices, "csr"), ragged.offsets(np.array([tree.node_count for tree in trees]))

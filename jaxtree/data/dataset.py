@@ -35,6 +35,14 @@ class BinnedDataset:
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.schema)
 
+    def restore_rows(self, values: np.ndarray) -> np.ndarray:
+        """One result for each row that was given, from one for each that was kept; NaN for the others."""
+        if self.kept is None:
+            return values
+        restored = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        restored[self.kept] = values
+        return restored
+
     def as_table(self, rows: np.ndarray) -> Table:
         """Stand-ins for the raw values of these rows, which any tree grown from these bins routes as it would them."""
         return _Decoded(self, rows)

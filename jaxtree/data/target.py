@@ -71,23 +71,33 @@ def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def balance_classes(codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """The rows' weights, scaled so that each class present has the same total."""
+    totals = np.bincount(codes, weights)
+    factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
+    return factors[codes] if weights is None else factors[codes] * weights
+
+
 def weigh_classes(class_weight: Any, labels: Labels, weights: np.ndarray | None) -> np.ndarray | None:
     """The rows' weights times their classes'. "balanced" gives each class the same total of rows, as a tree of
     scikit-learn's does."""
     if class_weight is None:
         return weights
-    classes = labels.classes.tolist()
     if isinstance(class_weight, str):
-        counts = np.bincount(labels.codes, minlength=len(classes))
-        factors = len(labels.codes) / (np.count_nonzero(counts) * counts.clip(1))
+        factors = balance_classes(labels.codes, None)
     else:
-        unknown = [key for key in class_weight if key not in set(classes)]
-        if unknown and len(class_weight) - len(unknown) < len(classes):
-            raise ValueError(f"class_weight names {unknown}, which are not among the classes of y.")
-        factors = np.array([class_weight.get(name, 1) for name in classes])
+        factors = _class_factors(class_weight, labels.classes.tolist())[labels.codes]
+    return check_weights(factors if weights is None else factors * weights, len(factors))
+
+
+def _class_factors(class_weight: dict[Any, Any], classes: list[Any]) -> np.ndarray:
+    unknown = class_weight.keys() - set(classes)
+    if unknown and len(class_weight) - len(unknown) < len(classes):
+        raise ValueError(f"class_weight names {sorted(unknown, key=str)}, which are not among the classes of y.")
+    factors = np.array([class_weight.get(name, 1) for name in classes])
     if factors.dtype.kind not in "biuf" or not ((factors >= 0) & np.isfinite(factors)).all():
         raise ValueError(f"Each class_weight must be a finite number, and none negative, not {class_weight!r}.")
-    return check_weights(factors[labels.codes] * (1.0 if weights is None else weights), len(labels.codes))
+    return factors
 
 
 def _one_column(y: Any) -> Any:

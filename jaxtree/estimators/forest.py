@@ -1,0 +1,209 @@
+"""Random forests: CART trees on bootstrap weights, each node searching features of its own."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxtree import predict
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.target import balance_classes
+from jaxtree.estimators import parameters
+from jaxtree.estimators.base import Classifier, Estimator, Regressor, Training, draw_seed
+from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
+from jaxtree.estimators.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
+from jaxtree.estimators.single import SingleTree
+from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
+from jaxtree.grow.forest import grow_forest
+from jaxtree.grow.settings import Sample
+from jaxtree.hashing import mix
+from jaxtree.runtime.report import Progress
+from jaxtree.tree import Tree
+
+FOREST_PARAMETERS = {
+    "n_estimators": (whole(1),),
+    "bootstrap": (BOOL,),
+    "max_samples": (whole(1), share(np.inf), NONE),
+    "oob_score": (BOOL, Allowed(callable, "a function of y_true and y_pred")),
+    "ccp_alpha": (real(0),),
+}
+
+
+class Forest(Estimator):
+    _member: ClassVar[type[SingleTree]]
+    _settings = cart_settings
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: bool | Callable[[Any, Any], float]
+    random_state: Any
+    ccp_alpha: float
+    trees_: list[Tree]
+
+    @property
+    def estimators_(self) -> list[SingleTree]:
+        """Each tree as a model of its own, which shares the forest's arrays."""
+        self._require_fit()
+        shared = {name: getattr(self, name) for name in self._member._get_param_names() if name != "class_weight"}
+        members = [self._member(**shared) for _ in self.trees_]
+        described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
+        for member, tree in zip(members, self.trees_, strict=True):
+            vars(member).update(described, tree_=tree)
+        return members
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The mean of the importances of the trees that have a split."""
+        self._require_fit()
+        totals = np.sum([tree.importances(len(self.schema_)) for tree in self.trees_], axis=0)
+        return totals / (totals.sum() or 1.0)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """[rows, trees]: the node that each row ends in."""
+        return self._map_rows(lambda block: np.column_stack([predict.descend(tree, block) for tree in self.trees_]), X)
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """The trees' own `decision_path` matrices side by side, and the column at which each begins."""
+        stops = self.apply(X)
+        return predict.joined_paths(self.trees_, stops)
+
+    def _outputs(self, block: np.ndarray) -> np.ndarray:
+        return predict.mean_outputs(self.trees_, block)
+
+    def _train(self, training: Training) -> None:
+        data, weights, workers = training.data, training.weights, training.workers
+        seeds = (mix(draw_seed(self.random_state), np.arange(self.n_estimators)) >> 1).tolist()
+        bootstrap = self._bootstrap(len(data), weights)
+
+        def sample_of(seed: int) -> Sample:
+            return Sample.of(self._weigh_draws(data, bootstrap.counts(seed)) if bootstrap else weights, seed)
+
+        with training.report.stage("grow"), Progress(training.verbose, "growing", "trees", len(seeds)) as progress:
+            self.trees_ = grow_forest(
+                data, training.settings, seeds, sample_of, training.placement, workers, progress.advance
+            )
+        if bootstrap and self.oob_score:
+            outputs = out_of_bag(self.trees_, seeds, bootstrap, data, workers)
+            voted = ~np.isnan(outputs[:, 0])
+            if not voted.all():
+                warnings.warn(
+                    "Some rows are in every tree's sample, so oob_score_ leaves them out. Use more trees.", stacklevel=3
+                )
+            self._keep_out_of_bag(data, outputs, voted)
+
+    def _bootstrap(self, n_rows: int, weights: np.ndarray | None) -> Bootstrap | None:
+        if not self.bootstrap:
+            if self.oob_score or self.max_samples is not None:
+                raise ValueError("oob_score and max_samples need bootstrap=True.")
+            return None
+        if self.max_samples is None or isinstance(self.max_samples, Integral):
+            return Bootstrap(n_rows, int(self.max_samples or n_rows), weights)
+        return Bootstrap(
+            n_rows, max(1, int(self.max_samples * (n_rows if weights is None else weights.sum()))), weights
+        )
+
+    def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
+        return counts.astype(float)
+
+    def _score_out_of_bag(self, default: Callable[..., float], truth: np.ndarray, found: np.ndarray) -> None:
+        metric = self.oob_score if callable(self.oob_score) else default
+        self.oob_score_ = float(metric(truth, found)) if len(truth) else np.nan
+
+    @abstractmethod
+    def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None: ...
+
+
+class RandomForestClassifier(Forest, Classifier):
+    """Predicts the mean of its trees' class shares. The parameters are scikit-learn's."""
+
+    _member = DecisionTreeClassifier
+    _allowed: ClassVar = DecisionTreeClassifier._allowed | FOREST_PARAMETERS
+    _allowed["class_weight"] += (one_of("balanced_subsample"),)
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: Any = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        categorical_split: str = "subset",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: Any = "auto",
+        kernel: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        parameters.store(self, locals())
+
+    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
+        if not isinstance(self.class_weight, str):
+            return super()._weigh(data, weights)
+        each_sample = self.class_weight == "balanced_subsample" and self.bootstrap
+        return weights if each_sample else balance_classes(data.target.labels.codes, weights)
+
+    def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
+        if self.class_weight == "balanced_subsample":
+            return balance_classes(data.target.labels.codes, counts)
+        return super()._weigh_draws(data, counts)
+
+    def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
+        self.oob_decision_function_ = data.restore_rows(outputs)
+        truth, found = self.classes_[data.target.labels.codes[voted]], self.classes_[outputs[voted].argmax(1)]
+        self._score_out_of_bag(lambda truth, found: np.mean(truth == found), truth, found)
+
+
+class RandomForestRegressor(Forest, Regressor):
+    """Predicts the mean of its trees. The parameters are scikit-learn's."""
+
+    _member = DecisionTreeRegressor
+    _allowed: ClassVar = DecisionTreeRegressor._allowed | FOREST_PARAMETERS
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: Any = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        categorical_split: str = "subset",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: Any = "auto",
+        kernel: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        parameters.store(self, locals())
+
+    def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
+        from sklearn.metrics import r2_score
+
+        self.oob_prediction_ = data.restore_rows(outputs)[:, 0]
+        self._score_out_of_bag(r2_score, data.target.values[voted], outputs[voted, 0])
