@@ -4,9 +4,12 @@ from typing import Any
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators import parameters
+from jaxtree.estimators.base import Training
 from jaxtree.estimators.single import SingleClassifier
-from jaxtree.grow.settings import Settings
+from jaxtree.grow.settings import Sample, Settings
+from jaxtree.prune.pessimistic import collapse
 from jaxtree.split.criteria import ENTROPY
+from jaxtree.tree import Tree
 
 
 class C45Classifier(SingleClassifier):
@@ -35,3 +38,6 @@ class C45Classifier(SingleClassifier):
 
     def _settings(self, data: BinnedDataset) -> Settings:
         return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)
+
+    def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
+        return collapse(tree)

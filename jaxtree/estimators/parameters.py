@@ -51,7 +51,7 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "max_leaf_nodes": (whole(2), NONE),
     "class_weight": (instance(dict, "a dict"), one_of("balanced"), NONE),
     "random_state": (whole(0), instance(np.random.RandomState, "a RandomState"), NONE),
-    "ccp_alpha": (real(0), one_of("cv")),
+    "ccp_alpha": (real(0), one_of("cv", "holdout")),
     "categorical_split": (one_of("subset", "onehot", "multiway"),),
     "min_gain": (real(0),),
     "confidence": (Allowed(lambda x: isinstance(x, Real) and 0 < float(x) < 1, "a number between 0 and 1"),),

@@ -1,4 +1,4 @@
-"""What the estimators of one tree add: its shape, its paths and its pruning."""
+"""What the estimators of one tree add: its shape and its paths."""
 
 from typing import Any
 
@@ -6,15 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from jaxtree import predict
-from jaxtree.estimators.base import Classifier, Estimator, Training, draw_seed
+from jaxtree.estimators.base import Classifier, Training, draw_seed
+from jaxtree.estimators.pruning import Prunable
 from jaxtree.grow.settings import Sample
 from jaxtree.kernels.numba.traverse import descend
-from jaxtree.tree import Tree
 
 
-class SingleTree(Estimator):
-    tree_: Tree
-
+class SingleTree(Prunable):
     def apply(self, X: Any) -> np.ndarray:
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
         return self._map_rows(lambda block: descend(self.tree_, block), X)
@@ -47,7 +45,10 @@ class SingleTree(Estimator):
 
     def _train(self, training: Training) -> None:
         seed = draw_seed(self.random_state) if training.settings.max_features else 0
-        (self.tree_,) = training.grow([Sample.of(training.weights, seed)])
+        sample = Sample.of(training.weights, seed)
+        (tree,) = training.grow([sample])
+        with training.report.stage("prune"):
+            self.tree_ = self._pruned(tree, sample, training)
 
     def _outputs(self, block: np.ndarray) -> np.ndarray:
         return predict.outputs(self.tree_, block)

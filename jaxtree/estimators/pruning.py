@@ -1,0 +1,103 @@
+"""The ways in which an estimator of one tree is pruned."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from jaxtree.data.inputs import follow_schema
+from jaxtree.data.target import Labels, Target, check_weights, weigh_classes
+from jaxtree.estimators import parameters
+from jaxtree.estimators.base import Classifier, Estimator, Training
+from jaxtree.grow.settings import Sample
+from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
+from jaxtree.prune.selection import FOLDS_HELD, CrossValidation
+from jaxtree.prune.validation import Truth, node_losses, reduce_error
+from jaxtree.runtime.report import FitReport
+from jaxtree.runtime.threads import Workers
+from jaxtree.tree import Tree
+
+ALLOWED = {"ccp_alpha": (parameters.real(0),), "cost": (parameters.one_of(*COSTS),)}
+
+
+class Prunable(Estimator):
+    ccp_alpha: float | str
+    tree_: Tree
+    fit_report_: FitReport
+
+    def prune(self, ccp_alpha: float, cost: str = "impurity") -> Self:
+        """A new model with the subtree of least cost + `ccp_alpha` × leaves. It needs no data, and grows nothing.
+
+        A leaf costs its share of the training weight times its "impurity", or times its "error" rate.
+        """
+        self._require_fit()
+        parameters.check({"ccp_alpha": ccp_alpha, "cost": cost}, ALLOWED)
+        return self._with_tree(lambda: prune_at(self.tree_, ccp_alpha, cost))
+
+    def cost_complexity_pruning_path(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, cost: str = "impurity"
+    ) -> Bunch:
+        """The `ccp_alphas` at which the tree shrinks, with the cost (`impurities`) and `n_leaves` from each one on.
+
+        The tree is the fitted one or, given data, one grown on it with these parameters and `ccp_alpha=0`.
+        """
+        parameters.check({"cost": cost}, ALLOWED)
+        if X is not None:
+            model = self._copy()
+            model.ccp_alpha = 0.0
+            return model.fit(X, y, sample_weight).cost_complexity_pruning_path(cost=cost)
+        if y is not None or sample_weight is not None:
+            raise ValueError("y and sample_weight need X. For the path of the fitted tree, pass none of them.")
+        self._require_fit()
+        path = weakest_links(self.tree_, collapse_alphas(self.tree_, cost), cost)
+        return Bunch(ccp_alphas=path.alphas, impurities=path.costs, n_leaves=path.n_leaves)
+
+    def prune_reduced_error(self, X_valid: Any, y_valid: Any, sample_weight: Any = None) -> Self:
+        """A new model with the smallest subtree that has the fewest errors, or least squared error, on these rows."""
+        self._require_fit()
+        table = follow_schema(X_valid, self.schema_, type(self).__name__, self.n_jobs)
+        truth = self._truth(Target(y_valid, len(table)), check_weights(sample_weight, len(table)))
+        with Workers(self.n_jobs) as workers:
+            return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth, workers)))
+
+    def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
+        """What a fit keeps of the tree that it grew."""
+        if not isinstance(self.ccp_alpha, str):
+            return prune_at(tree, self.ccp_alpha) if self.ccp_alpha else tree
+        # The folds' trees are part of pruning, so their levels go to a report that is thrown away.
+        aside = replace(training, report=replace(training.report, stages={}, levels=[]), verbose=False)
+        folds = CrossValidation(training.data, sample, isinstance(self, Classifier), aside.grow, training.workers)
+        collapses = collapse_alphas(tree)
+        path = weakest_links(tree, collapses)
+        scores = folds.score(path.alphas, FOLDS_HELD[self.ccp_alpha], training.verbose)
+        self.cv_results_ = {"ccp_alpha": path.alphas, "n_leaves": path.n_leaves, **scores._asdict()}
+        self.ccp_alpha_ = float(path.alphas[scores.chosen()])
+        return cut_at(tree, collapses, self.ccp_alpha_)
+
+    def _with_tree(self, make: Callable[[], Tree]) -> Self:
+        model = self._copy()
+        with model.fit_report_.stage("prune"):
+            model.tree_ = make()
+        return model
+
+    def _copy(self) -> Self:
+        """A deep copy, less the tree and how its alpha was chosen. A schema never changes, and a device has no copy."""
+        model = copy.copy(self)
+        own = {name: value for name, value in vars(self).items() if name not in ("tree_", "ccp_alpha_", "cv_results_")}
+        model.__dict__ = copy.deepcopy(own, {id(value): value for value in (own.get("schema_"), self.device)})
+        return model
+
+    def _truth(self, target: Target, weights: np.ndarray | None) -> Truth:
+        if not isinstance(self, Classifier):
+            return Truth.of(target.values, weights, is_class=False)
+        index = {name: code for code, name in enumerate(self.classes_.tolist())}
+        codes = np.array([index.get(name, -1) for name in target.labels.classes.tolist()])[target.labels.codes]
+        # A class that training never saw is missed by every subtree alike.
+        known = (codes >= 0) * (1.0 if weights is None else weights)
+        if not (rows := np.flatnonzero(known)).size:
+            raise ValueError("No row of y_valid has one of the model's classes_. Do the two have the same type?")
+        known[rows] = weigh_classes(self.class_weight, Labels(self.classes_, codes[rows], len(index)), known[rows])
+        return Truth.of(codes, known, is_class=True)

@@ -1,0 +1,1 @@
+"""Smaller trees from grown ones, on the host and without growing again."""

@@ -1,0 +1,98 @@
+"""Choosing alpha by how trees grown on most of the rows do on the others."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.grow.settings import Sample
+from jaxtree.hashing import mix
+from jaxtree.prune.path import TIE, collapse_alphas
+from jaxtree.prune.validation import Losses, Truth, node_losses
+from jaxtree.runtime.report import Progress
+from jaxtree.runtime.threads import Workers
+from jaxtree.tree import Tree
+
+N_FOLDS = 5
+FOLDS_HELD = {"cv": N_FOLDS, "holdout": 1}
+BATCHED_ROWS = 50_000  # up to here the folds' trees share their levels; above it one at a time takes less memory
+
+
+class Scores(NamedTuple):
+    """One item for each alpha."""
+
+    mean_loss: np.ndarray
+    standard_error: np.ndarray
+
+    def chosen(self) -> int:
+        """The last alpha, and so the smallest tree, whose loss is within one standard error of the least."""
+        best = self.mean_loss.argmin()
+        limit = (self.mean_loss[best] + self.standard_error[best]) * (1 + TIE)
+        return int(np.flatnonzero(self.mean_loss <= limit)[-1])
+
+
+def deal_folds(n_rows: int, classes: np.ndarray | None) -> np.ndarray:
+    """Each row's fold. Every run of five rows, taken class by class, gives one row to each fold."""
+    position = np.arange(n_rows)
+    turns = (mix(0, position[: -(-n_rows // N_FOLDS)]) % N_FOLDS).astype(np.int64)
+    turns[0] = 0  # so that a table of under five rows fills the first folds
+    folds = np.empty(n_rows, np.int8)
+    order = position if classes is None else np.argsort(classes, kind="stable")
+    folds[order] = (position + turns.repeat(N_FOLDS)[:n_rows]) % N_FOLDS
+    return folds
+
+
+@dataclass
+class CrossValidation:
+    data: BinnedDataset
+    sample: Sample  # what the tree to be pruned was grown on
+    is_class: bool
+    grow: Callable[[Sequence[Sample]], list[Tree]]
+    workers: Workers
+
+    def score(self, alphas: np.ndarray, n_folds: int, verbose: bool) -> Scores:
+        """Score a path's alphas on the first `n_folds` folds, from one tree a fold."""
+        rows = self.sample.row_indices(len(self.data))
+        if len(rows) == 1:  # the tree is a leaf, and no row can be spared
+            return Scores(*np.zeros((2, 1)))
+        target = (self.data.target.labels.codes if self.is_class else self.data.target.values)[rows]
+        truth = Truth.of(target, self.sample.weights, self.is_class)
+        folds, n_folds = deal_folds(len(rows), target if self.is_class else None), min(n_folds, len(rows))
+        # A subtree is best from its alpha up to the next. As in Breiman's CART, the geometric middle stands for it.
+        middles = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
+        sums = np.zeros((3, len(alphas)))
+        with Progress(verbose, "pruning", "folds", n_folds) as progress:
+            for fold, tree in enumerate(self._trees(rows, folds, n_folds)):
+                held = np.flatnonzero(folds == fold)
+                losses = node_losses(tree, self.data.as_table(rows[held]), truth.take(held), self.workers)
+                sums += _along_path(tree, losses, middles)
+                progress.advance()
+        return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
+
+    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int) -> Iterator[Tree]:
+        def without(fold: int) -> Sample:
+            kept, weights = folds != fold, self.sample.weights
+            return self.sample._replace(rows=rows[kept], weights=None if weights is None else weights[kept])
+
+        step = n_folds if len(rows) <= BATCHED_ROWS else 1
+        for first in range(0, n_folds, step):
+            yield from self.grow([without(fold) for fold in range(first, first + step)])
+
+
+def _along_path(tree: Tree, losses: Losses, alphas: np.ndarray) -> np.ndarray:
+    """[3, alphas]: the sums of `Losses` for the tree as pruned at each alpha."""
+    step, found = alphas.searchsorted(collapse_alphas(tree) / (1 + TIE)), []
+    for reaching, stopping in zip(losses.reaching.T, losses.stopping.T, strict=True):
+        added = reaching - stopping - np.bincount(tree.parent[1:], reaching[1:], tree.node_count)
+        found.append(stopping.sum() + np.bincount(step, added, len(alphas)).cumsum())
+    return np.array(found)
+
+
+def _summarise(sums: np.ndarray, weights: np.ndarray, unit: float) -> Scores:
+    """The weighted mean of the rows' losses and its standard error. Neither depends on the scale of the weights."""
+    linear, cross, square = sums
+    mean = linear.clip(0) / weights.sum()
+    spread = square - 2 * mean * cross + mean * mean * np.square(weights).sum()
+    return Scores(mean * unit**2, np.sqrt(spread.clip(0)) / weights.sum() * unit**2)
