@@ -1,0 +1,1 @@
+"""Races jaxtree against its peers. See docs/benchmarks.md."""

@@ -1,0 +1,73 @@
+"""The benchmark's command line."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+import joblib
+
+from bench.measures import Bench
+from bench.race import race
+from bench.report import as_markdown, as_text, draw
+from bench.results import Results
+from bench.workloads import load_workloads
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+seed_option = click.option("--seed", default=0, help="Draws fresh tables and held-out rows.")
+scale_option = click.option("--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies rows.")
+output_option = click.option("-o", "--output", type=FILE, help="The JSON file; by default a new one in bench/results.")
+
+
+@click.command(epilog="Other commands: python -m bench report | gpu | kernels. Each takes --help.")
+@click.argument("names", nargs=-1)
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The real tables' folder.")
+@click.option("--peers/--no-peers", default=True, help="With --no-peers, run only jaxtree's side.")
+@click.option("--threads", default=joblib.cpu_count, type=click.IntRange(1), help="For everyone; by default all cores.")
+@click.option("--list", "listing", is_flag=True, help="Name the workloads, and run none.")
+@seed_option
+@scale_option
+@output_option
+def main(names, data, peers, threads, listing, seed, scale, output):
+    """Race jaxtree against its peers on the workloads of configs/bench.toml. NAMES may be patterns, as 'tall-*'."""
+    try:
+        workloads = load_workloads(names)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    if listing:
+        click.echo("\n".join(f"{workload.name:<24}{workload.title}" for workload in workloads))
+        return
+    bench, results = Bench(seed, scale, threads, data), Results(output, "race", threads=threads, seed=seed, scale=scale)
+    for workload in workloads:
+        results.add(race(bench, workload, peers))
+        click.echo(as_text(results.rows[-1]))
+    verdicts = [row.get("met") for row in results.rows]
+    click.echo(f"\nTargets: {verdicts.count(True)} met, {verdicts.count(False)} missed. Wrote {results.path}")
+    if failed := [row["name"] for row in results.rows if "error" in row]:
+        raise click.ClickException(f"These workloads failed: {', '.join(failed)}")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("-o", "--output", type=FILE, help="The Markdown file; by default beside the first JSON file.")
+@click.option("--chart", type=FILE, help="The chart; by default a PNG beside the Markdown file.")
+def report(files, output, chart):
+    """Write a race's Markdown tables and its chart. The rows of later FILES replace those of the same name."""
+    runs = [json.loads(file.read_text("utf-8")) for file in files]
+    if any((run["hardware"], run["settings"]) != (runs[0]["hardware"], runs[0]["settings"]) for run in runs):
+        raise click.UsageError("These runs differ in their hardware or settings, so they cannot share a table.")
+    run = runs[-1] | {"rows": list({row["name"]: row for run in runs for row in run["rows"]}.values())}
+    output = output or files[0].with_suffix(".md")
+    chart = chart or output.with_suffix(".png")
+    output.write_text(as_markdown(run), "utf-8")
+    draw(run, chart)
+    click.echo(f"Wrote {output} and {chart}")
+
+
+COMMANDS = {"report": report}
+
+if __name__ == "__main__":
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        COMMANDS[sys.argv[1]](sys.argv[2:], f"python -m bench {sys.argv[1]}")
+    else:
+        main()

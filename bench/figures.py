@@ -1,0 +1,52 @@
+"""The one figure that a row of entries comes to, which is held against its target."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from bench.contestants import Task
+
+SCORE_MARGIN = 0.01
+HISTOGRAM_BYTES = 512e6
+
+Entry = dict[str, Any]
+
+
+class Figure(NamedTuple):
+    format: str
+    compute: Callable[[Entry, Entry, Task], float]  # from jaxtree's entry and its rival's
+
+
+def is_worse(entry: Entry, other: Entry, held_out_rows: int) -> bool:
+    """Whether it scores lower by more than a margin plus two standard errors of an accuracy."""
+    return "score" in entry and entry["score"] < other["score"] - SCORE_MARGIN - 1 / math.sqrt(held_out_rows)
+
+
+def rival(peers: dict[str, Entry]) -> str | None:
+    """The fastest of the peers that reach jaxtree's score, or of all if none does."""
+    return min(peers, key=lambda name: (peers[name]["worse"], peers[name]["seconds"]), default=None)
+
+
+def memory_share(ours: Entry, _: Entry, task: Task) -> float:
+    """Peak memory as a share of the promised bound."""
+    rows, features = task.table.X.shape
+    return ours["peak_bytes"] / (1.5 * rows * features + 32 * rows + HISTOGRAM_BYTES + ours["tree_bytes"])
+
+
+def serial_share(ours: Entry, one_thread: Entry, task: Task) -> float:
+    """Amdahl's law solved for the share of the work that did not spread over the threads."""
+    if task.threads == 1:
+        return 1.0
+    return (task.threads * ours["seconds"] / one_thread["seconds"] - 1) / (task.threads - 1)
+
+
+FIGURES = {
+    "speedup": Figure("{:.3g}x", lambda ours, rival, _: rival["seconds"] / ours["seconds"]),
+    "cost": Figure("{:.3g}x the time", lambda ours, baseline, _: ours["seconds"] / baseline["seconds"]),
+    "seconds": Figure("{:.3g} s", lambda ours, *_: ours["seconds"]),
+    "memory_growth": Figure(
+        "{:.3g}x the memory", lambda ours, base, _: ours["peak_bytes"] / max(base["peak_bytes"], 1)
+    ),
+    "memory_share": Figure("{:.0%} of the bound", memory_share),
+    "serial_share": Figure("{:.0%} serial", serial_share),
+}

@@ -1,0 +1,51 @@
+"""One workload's row: each contestant's entry, the figure they come to, and whether that meets the target."""
+
+import traceback
+from typing import Any
+
+from bench.figures import FIGURES, is_worse, rival
+from bench.measures import MEASURES, Bench
+from bench.tables import Unavailable
+from bench.workloads import Workload
+
+
+def race(bench: Bench, workload: Workload, with_peers: bool = True) -> dict[str, Any]:
+    """A workload that cannot run, or fails, gives a row that says so, and the others go on."""
+    keys = "name", "title", "figure", "at_least", "at_most", "note"
+    row = {key: getattr(workload, key) for key in keys}
+    try:
+        return row | _measure(bench, workload, workload.peers if with_peers else [])
+    except Unavailable as reason:
+        return row | {"skipped": str(reason)}
+    except Exception:
+        return row | {"error": traceback.format_exc()}
+
+
+def _measure(bench: Bench, workload: Workload, peers: list[str]) -> dict[str, Any]:
+    measure, task = MEASURES[workload.measure], bench.task(workload)
+    ours, others, absent = measure(bench, workload, workload.ours), {}, []
+    for name in peers:
+        try:
+            others[name] = measure(bench, workload, name)
+        except ModuleNotFoundError:
+            absent.append(name)
+    if workload.baseline:
+        others[workload.baseline.title] = measure(bench, workload.baseline, workload.ours)
+
+    held_out = len(task.table.y_test)
+    others = {
+        name: entry | {"worse": name in peers and is_worse(entry, ours, held_out)} for name, entry in others.items()
+    }
+    against = rival(others)
+    ours = ours | {"worse": against in peers and is_worse(ours, others[against], held_out)}
+    row = {"shape": task.table.X.shape, "ours": ours, "others": others, "against": against, "absent": absent}
+    if workload.figure == "speedup" and not against:
+        return row
+    value = FIGURES[workload.figure].compute(ours, others.get(against), task)
+    return row | {"value": value, "met": _meets(value, workload)}
+
+
+def _meets(value: float, workload: Workload) -> bool | None:
+    if workload.at_least is not None:
+        return value >= workload.at_least
+    return None if workload.at_most is None else value <= workload.at_most
