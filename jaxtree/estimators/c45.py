@@ -7,7 +7,7 @@ from jaxtree.estimators import parameters
 from jaxtree.estimators.base import Training
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.grow.settings import Sample, Settings
-from jaxtree.prune.pessimistic import collapse
+from jaxtree.prune.pessimistic import collapse, prune_pessimistically
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.tree import Tree
 
@@ -40,4 +40,7 @@ class C45Classifier(SingleClassifier):
         return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)
 
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
-        return collapse(tree)
+        tree = collapse(tree)
+        if not self.pruned:
+            return tree
+        return prune_pessimistically(tree, training.data, sample, self.confidence, self.subtree_raising)

@@ -44,6 +44,15 @@ def deal_folds(n_rows: int, classes: np.ndarray | None) -> np.ndarray:
     return folds
 
 
+def fold_alphas(alphas: np.ndarray) -> np.ndarray:
+    """The alphas at which a fold's tree stands in for each subtree of a path.
+
+    A subtree is best from its alpha up to the next, and as in Breiman's CART the geometric middle is taken. What noise
+    gains a split, summed over rows, does not grow with their number. So a leaf keeps its price of alpha × rows.
+    """
+    return np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf) * (N_FOLDS / (N_FOLDS - 1))
+
+
 @dataclass
 class CrossValidation:
     data: BinnedDataset
@@ -60,14 +69,12 @@ class CrossValidation:
         target = (self.data.target.labels.codes if self.is_class else self.data.target.values)[rows]
         truth = Truth.of(target, self.sample.weights, self.is_class)
         folds, n_folds = deal_folds(len(rows), target if self.is_class else None), min(n_folds, len(rows))
-        # A subtree is best from its alpha up to the next. As in Breiman's CART, the geometric middle stands for it.
-        middles = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
         sums = np.zeros((3, len(alphas)))
         with Progress(verbose, "pruning", "folds", n_folds) as progress:
             for fold, tree in enumerate(self._trees(rows, folds, n_folds)):
                 held = np.flatnonzero(folds == fold)
                 losses = node_losses(tree, self.data.as_table(rows[held]), truth.take(held), self.workers)
-                sums += _along_path(tree, losses, middles)
+                sums += _along_path(tree, losses, fold_alphas(alphas))
                 progress.advance()
         return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
 
