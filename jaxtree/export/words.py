@@ -1,0 +1,119 @@
+"""Conditions and values as people read them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxtree.data.schema import Column, Kind
+from jaxtree.export.conditions import Condition
+from jaxtree.export.times import time_text
+
+FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
+
+
+@dataclass(frozen=True)
+class Wording:
+    precision: int | None = None  # significant digits of a threshold; None for as many as keep it exact
+    max_levels: int | None = None  # a longer list of levels is cut short
+
+    def sentence(self, condition: Condition) -> str:
+        """Such as `age <= 30`, or `30 < age <= 40 or missing`."""
+        name, low = one_line(condition.column.name), condition.low
+        if _is_between(condition) and low is not None:
+            return f"{self._bound(condition.column, low)} < {name} {self._at_most(condition)}{_or_missing(condition)}"
+        return f"{name} {self.phrase(condition)}"
+
+    def phrase(self, condition: Condition) -> str:
+        """One branch's condition without the name of its column."""
+        if condition.is_empty:
+            return "is missing" if condition.missing else "is any other level"
+        if condition.has_levels:
+            return self._levels(condition) + _or_missing(condition)
+        if condition.low is None and condition.high == math.inf:
+            return "is not missing" if not condition.missing else "is anything"
+        if condition.column.kind is Kind.BOOL:
+            return f"= {condition.low is not None}{_or_missing(condition)}"
+        if condition.low is None:
+            return self._at_most(condition) + _or_missing(condition)
+        return f"> {self._bound(condition.column, condition.low)}{_or_missing(condition)}"
+
+    def _at_most(self, condition: Condition) -> str:
+        return f"<= {self._bound(condition.column, condition.high)}"
+
+    def _bound(self, column: Column, threshold: float) -> str:
+        if column.kind in (Kind.DATE, Kind.DURATION) and math.isfinite(threshold):
+            return time_text(column, threshold)
+        # Any rounding could pass a training value, so by default these are the fewest digits that read back exactly.
+        rounded = threshold if self.precision is None else float(f"{threshold:.{self.precision}g}")
+        return repr(rounded).removesuffix(".0")
+
+    def _levels(self, condition: Condition) -> str:
+        column, codes, barred = condition.column, sorted(condition.levels), condition.barred
+        if len(codes) == len(column.levels) > 1 and not condition.missing:
+            return "is not missing"
+        if column.kind is Kind.ORDINAL and len(codes) > 1:
+            if codes[0] == 0:
+                return f"<= {level_text(column, codes[-1])}"
+            if codes[-1] == len(column.levels) - 1:
+                return f">= {level_text(column, codes[0])}"
+        if barred and len(codes) > max(FEW_LEVELS, len(barred)):
+            return self._among(column, sorted(barred), "!=", "not in")
+        return self._among(column, codes, "=", "in")
+
+    def _among(self, column: Column, codes: list[int], one: str, several: str) -> str:
+        texts = [level_text(column, code) for code in codes[: self.max_levels]]
+        if len(texts) < len(codes):
+            texts.append(f"... {len(codes) - len(texts):,} more")
+        return f"{one} {texts[0]}" if len(codes) == 1 else f"{several} {{{', '.join(texts)}}}"
+
+
+def level_text(column: Column, code: int) -> str:
+    """A level, in quotes if it could be taken for another, for several, or for a missing value."""
+    level = column.levels[code]
+    text = value_text(level)
+    if not isinstance(level, str):
+        return text
+    beside_numbers = not isinstance(column.levels[0], str) or not isinstance(column.levels[-1], str)
+    unclear = beside_numbers or not level or level != level.strip() or level.endswith("missing") or "," in level
+    return f'"{text}"' if unclear else text
+
+
+def value_text(value: Any) -> str:
+    value = native(value)
+    return one_line(str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value))
+
+
+def native(value: Any) -> Any:
+    """A NumPy scalar as Python's or pandas' own. `item` would turn a time in nanoseconds into an integer."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return pd.Timestamp(value) if isinstance(value, np.datetime64) else pd.Timedelta(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def one_line(text: str) -> str:
+    """Control characters are spelled out: they would break a line, drive a terminal or make XML invalid."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def amount(value: float) -> str:
+    """A mean or a weight, to six digits but never rounding its whole part."""
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e16 else f"{value:,.6g}"
+
+
+def percent(share: float) -> str:
+    """100% and 0% are kept for all and none."""
+    return f"{min(max(share, 0.001), 0.999) if 1e-12 < share < 1 - 1e-12 else share:.1%}".replace(".0%", "%")
+
+
+def _is_between(condition: Condition) -> bool:
+    bounded = condition.low is not None and condition.low < condition.high < math.inf
+    return bounded and condition.column.kind is not Kind.BOOL
+
+
+def _or_missing(condition: Condition) -> str:
+    if not (condition.saw_missing and condition.missing):
+        return ""
+    return " or missing" if condition.missing == 1 else f" or {percent(condition.missing)} of missing"

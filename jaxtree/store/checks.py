@@ -1,0 +1,95 @@
+"""Whether what a file holds is valid. The kernels index with these arrays and check no bounds."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxtree import ragged
+from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.tree import LEAF_FIELDS, MULTIWAY, ORDINAL, SPREAD, STAY, SUBSET, THRESHOLD, Tree
+
+DTYPES = {name: value.dtype for name, value in LEAF_FIELDS.items()} | {
+    "output": np.dtype(np.float64),
+    "impurity": np.dtype(np.float64),
+    "n_node_samples": np.dtype(np.int64),
+    "weighted_n_node_samples": np.dtype(np.float64),
+    "level": np.dtype(np.int32),
+    "level_branch": np.dtype(np.int32),
+}
+SPLITS_OF = {Kind.NOMINAL: (SUBSET, MULTIWAY), Kind.ORDINAL: (ORDINAL,), Kind.IGNORED: ()}  # others: THRESHOLD
+
+
+def require(holds: Any, fault: str) -> None:
+    if not np.all(holds):
+        raise ValueError(f"{fault}.")
+
+
+def check_schema(schema: Any) -> None:
+    require(isinstance(schema, Schema) and isinstance(schema.columns, tuple) and len(schema), "it has no columns")
+    require([_is_column(column) for column in schema.columns], "a column is invalid")
+    require(len(set(schema.names)) == len(schema), "two columns have the same name")
+
+
+def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
+    """`n_classes` is None for regression. Each step relies on those before it."""
+    require(isinstance(tree, Tree), "it holds no tree")
+    _check_arrays(tree, n_classes or 1)
+    _check_structure(tree)
+    _check_splits(tree, schema)
+    _check_levels(tree, schema)
+    weight = tree.weighted_n_node_samples
+    require(np.isfinite(weight) & (weight >= 0) & ((weight > 0) | tree.is_leaf), "a node's weight is invalid")
+    require(np.isfinite(tree.output), "a node's output is not finite")
+    if n_classes:
+        require((tree.output >= 0).all() and np.allclose(tree.output.sum(1), 1), "class shares do not sum to 1")
+
+
+def _is_column(column: Any) -> bool:
+    types = {"name": str, "kind": Kind, "levels": tuple, "origin": int, "zone": str | None}
+    typed = isinstance(column, Column) and all(isinstance(getattr(column, name), kind) for name, kind in types.items())
+    return typed and len(set(column.levels)) == len(column.levels)
+
+
+def _check_arrays(tree: Tree, n_outputs: int) -> None:
+    for name, dtype in DTYPES.items():
+        array = getattr(tree, name)
+        require(isinstance(array, np.ndarray) and array.dtype == dtype, f"the tree's {name} is not an array of {dtype}")
+    n_nodes, n_items = tree.kind.size, int(tree.n_levels.sum(dtype=np.int64))
+    shapes = {"output": (n_nodes, n_outputs), "level": (n_items,), "level_branch": (n_items,)}
+    for name in DTYPES:
+        require(getattr(tree, name).shape == shapes.get(name, (n_nodes,)), f"the tree's {name} has the wrong shape")
+
+
+def _check_structure(tree: Tree) -> None:
+    """Every node but the root has one parent, which comes before it. So no walk leaves the arrays or runs for ever."""
+    require((tree.kind >= 0) & (tree.kind <= MULTIWAY), "a node is of an unknown kind")
+    for name, value in LEAF_FIELDS.items():
+        require(getattr(tree, name)[tree.is_leaf] == value, f"a leaf has the {name} of a split")
+    fits = np.where(tree.kind == MULTIWAY, tree.n_children >= 2, tree.n_children == 2)
+    require(fits | tree.is_leaf, "a split has the wrong number of branches")
+    require(tree.n_children.sum(dtype=np.int64) == tree.node_count - 1, "the branches do not match the nodes")
+    require(tree.first_child > np.arange(tree.node_count), "a node has no parent before it")
+
+
+def _check_splits(tree: Tree, schema: Schema) -> None:
+    inner = ~tree.is_leaf
+    feature, kind = tree.feature[inner], tree.kind[inner]
+    require((feature >= 0) & (feature < len(schema)), "a split names a column that the model lacks")
+    allowed = np.zeros((len(schema), MULTIWAY + 1), bool)
+    for index, column in enumerate(schema.columns):
+        allowed[index, list(SPLITS_OF.get(column.kind, (THRESHOLD,)))] = True
+    require(allowed[feature, kind], "a split does not suit the type of its column")
+    require(~np.isnan(tree.threshold[inner][kind <= ORDINAL]), "a threshold is NaN")
+    for branch, lowest in ((tree.missing_branch, SPREAD), (tree.unseen_branch, STAY)):
+        require((branch >= lowest) & (branch < tree.n_children), "a split names a branch that it lacks")
+    spread = tree.missing_branch[inner] == SPREAD
+    require(spread.all() or not spread.any(), "only some splits spread their missing values")
+
+
+def _check_levels(tree: Tree, schema: Schema) -> None:
+    require(np.where(tree.kind > ORDINAL, tree.n_levels >= 0, tree.n_levels == 0), "a split has misplaced levels")
+    node = ragged.owners(tree.n_levels)
+    n_known = np.array([len(column.levels) for column in schema.columns])
+    require((tree.level >= 0) & (tree.level < n_known[tree.feature[node]]), "a split names an unknown level")
+    require((np.diff(tree.level) > 0) | (np.diff(node) > 0), "a split's levels are out of order")
+    require((tree.level_branch >= 0) & (tree.level_branch < tree.n_children[node]), "a level takes an unknown branch")
