@@ -50,6 +50,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _portable(name: str, value: Any) -> Any:
     if name == "device" and not isinstance(value, str):
         return "auto"  # a JAX device belongs to its process, and every device grows the same tree
+    if name == "oob_score" and callable(value):
+        return True  # the score that it gave is kept, as oob_score_
     if isinstance(value, pd.Index | pd.Series):
         return value.tolist()
     return dict(value) if isinstance(value, dict) else value

@@ -31,15 +31,18 @@ class Condition:
 
     def __and__(self, other: "Condition") -> "Condition":
         """Both at once, for `other` lower in the tree."""
-        bars = [side.barred for side in (self, other) if side.barred is not None]
+        if self.barred is not None:
+            levels, barred = other.levels - self.barred, None if other.barred is None else self.barred | other.barred
+        else:
+            levels, barred = self.levels & other.levels if other.barred is None else self.levels - other.barred, None
         return Condition(
             self.column,
             self.missing * other.missing,
             self.saw_missing or other.saw_missing,
             max((side.low for side in (self, other) if side.low is not None), default=None),
             min(self.high, other.high),
-            other.levels & self.levels if self.barred is None else other.levels - self.barred,
-            bars[0] | bars[1] if len(bars) == 2 else None,
+            levels,
+            barred,
         )
 
 

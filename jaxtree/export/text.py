@@ -29,7 +29,5 @@ def export_text(
             lines.append(f"{head}  ({view.answer(node)}, {view.evidence(node)})")
         else:
             lines.append(f"{head} -> {view.answer(node)}  ({view.evidence(node)})" + " ..." * (not tree.is_leaf[node]))
-    notes = view.notes()
-    if max_depth is not None and tree.max_depth > max_depth:
-        notes.insert(0, f"Shown to depth {max_depth} of {tree.max_depth}: the tree goes on at each '...'.")
+    notes = view.notes(max_depth)
     return "\n".join(lines + [""] * bool(notes) + notes) + "\n"

@@ -17,6 +17,12 @@ def last_nanosecond(column: Column, threshold: float) -> int:
     return column.origin * SECOND + (halfway if float(halfway) <= threshold else halfway - 1)
 
 
+def sortable_text(column: Column, threshold: float) -> str:
+    """The latest date that goes left, in full: as text it sorts after every shorter spelling of itself."""
+    seconds, rest = divmod(last_nanosecond(column, threshold), SECOND)
+    return f"{np.datetime64(seconds, 's')}.{rest:09}".replace("T", " ")
+
+
 def time_text(column: Column, threshold: float) -> str:
     nanoseconds = last_nanosecond(column, threshold)
     whole = nanoseconds // 1000 * 1000

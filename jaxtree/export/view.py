@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +13,7 @@ from jaxtree.data.schema import Schema
 from jaxtree.export.conditions import Condition, branches
 from jaxtree.export.words import amount, native, one_line, percent, value_text
 from jaxtree.predict import spreads
-from jaxtree.tree import MULTIWAY, Tree
+from jaxtree.tree import LEAF, MULTIWAY, THRESHOLD, Tree
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class View:
         if not hasattr(model, "tree_"):
             raise ValueError(f"A {type(model).__name__} has many trees. Pass one, such as model.estimators_[0].")
         return cls(model.tree_, model.schema_, getattr(model, "classes_", None))
+
+    @cached_property
+    def output_range(self) -> tuple[float, float]:
+        return float(self.tree.output.min()), float(self.tree.output.max())
 
     def branches(self, node: int) -> list[Condition]:
         return branches(self.tree, self.schema, node)
@@ -60,21 +65,30 @@ class View:
             size += f", weight {amount(round(weight, 2) if weight >= 1 else float(f'{weight:.2g}'))}"
         return size if self.classes is None or not weight else f"{percent(self.tree.output[node].max())} of {size}"
 
-    def question(self, node: int) -> str:
-        """The name of the column that a split tests."""
-        return one_line(self.schema.columns[self.tree.feature[node]].name)
+    def card(self, node: int, max_depth: int | None) -> list[str]:
+        """The lines of a node's box: first the column that it tests or else its answer, and last its evidence."""
+        if not self.is_open(node, max_depth):
+            return [self.answer(node) + " ..." * (not self.tree.is_leaf[node]), self.evidence(node)]
+        return [one_line(self.schema.columns[self.tree.feature[node]].name), self.answer(node), self.evidence(node)]
 
-    def notes(self) -> list[str]:
+    def notes(self, max_depth: int | None) -> list[str]:
+        """What the nodes and branches leave unsaid."""
+        if max_depth is None or self.tree.max_depth <= max_depth:
+            return self._fates()
+        return [f"Shown to depth {max_depth} of {self.tree.max_depth}: the tree goes on at each '...'.", *self._fates()]
+
+    def _fates(self) -> list[str]:
         """Where the values go that no branch names."""
-        tree, multiway = self.tree, self.tree.kind == MULTIWAY
-        unnamed = "a level" if spreads(tree) else "a missing value or a level" if len(tree.level) else "a missing value"
-        fates = []
-        if (~tree.is_leaf & ~multiway).any() and not spreads(tree):
-            fates.append("takes the heavier branch")
-        if multiway.any():
-            fates.append("stops at the split" + " if that is multiway" * len(fates))
-        notes = ["A missing value takes every branch, in proportion to their weights."] if spreads(tree) else []
-        return notes + [f"{unnamed.capitalize()} that no branch names {', or '.join(fates)}."] * bool(fates)
+        kinds = set(np.unique(self.tree.kind).tolist()) - {LEAF}
+        if spreads(self.tree):
+            stops = ["A level that no branch names stops at the split."] if MULTIWAY in kinds else []
+            return ["A missing value takes every branch, in proportion to their weights.", *stops]
+        unnamed = f"A missing value{' or a level' if kinds - {THRESHOLD} else ''} that no branch names"
+        if MULTIWAY not in kinds:
+            return [f"{unnamed} takes the heavier branch."] if kinds else []
+        if kinds == {MULTIWAY}:
+            return [f"{unnamed} stops at the split."]
+        return [f"{unnamed} stops at a split by level, and elsewhere takes the heavier branch."]
 
 
 def require_model(model: Any) -> None:

@@ -1,0 +1,58 @@
+"""Charts of a model's importances and of its pruning path."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxtree.export.colors import PALETTE
+from jaxtree.export.view import View, require_model
+from jaxtree.export.words import one_line, percent
+from jaxtree.plot import canvas
+
+
+def plot_importances(model: Any, max_features: int | None = 20, *, ax: Any = None) -> Any:
+    """A bar for each of the most important features, of a tree or a forest."""
+    require_model(model)
+    importances, names = model.feature_importances_, model.schema_.names
+    shown = np.argsort(-importances, kind="stable")[:max_features]
+    ax = canvas.axes(ax, height=1.1 + 0.26 * len(shown))
+    bars = ax.barh(range(len(shown)), importances[shown], color=PALETTE[0])
+    ax.bar_label(bars, [percent(share) for share in importances[shown]], padding=3, color=canvas.FAINT)
+    ax.set_yticks(range(len(shown)), [canvas.as_typed(one_line(names[feature])) for feature in shown])
+    part = f" ({len(shown)} of {len(names):,} features)" if len(shown) < len(names) else ""
+    ax.set(xlabel=f"share of the decrease in impurity{part}", xticks=[], ylim=(len(shown) - 0.4, -0.6))
+    ax.set_xlim(0, 1.12 * importances.max() or 1)
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
+    return canvas.finish(ax)
+
+
+def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
+    """Leaves and loss against alpha: the held-out loss if the fit chose alpha, and otherwise the training cost."""
+    is_class = View.of(model).classes is not None
+    ax = canvas.axes(ax)
+    if results := getattr(model, "cv_results_", None):
+        alphas, n_leaves, loss = results["ccp_alpha"], results["n_leaves"], results["mean_loss"]
+        name = "held-out error rate" if is_class else "held-out squared error"
+    else:
+        path = model.cost_complexity_pruning_path()
+        alphas, n_leaves, loss, name = path.ccp_alphas, path.n_leaves, path.impurities, "impurity of the leaves"
+    # Each subtree holds from its alpha to the next. A log scale has no 0, so the first step starts at the edge.
+    positive = alphas[alphas > 0] if alphas.any() else np.ones(1)
+    edges = np.append(alphas.clip(positive[0] / 2), positive[-1] * 2)
+    ax.stairs(loss, edges, baseline=None, color=PALETTE[0], linewidth=1.8)
+    if results:
+        low, high = loss - results["standard_error"], loss + results["standard_error"]
+        ax.stairs(high, edges, baseline=low, fill=True, color=PALETTE[0], alpha=0.2, label="one standard error")
+        chosen = int(alphas.searchsorted(model.ccp_alpha_))
+        label = f"chosen: alpha {model.ccp_alpha_:.3g}, {n_leaves[chosen]:,} leaves"
+        ax.axvline(edges[chosen], color=canvas.FAINT, linestyle="--", linewidth=1, label=label)
+        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        ax.use_sticky_edges = False
+    ax.set(xscale="log", xlabel="ccp_alpha", xlim=(edges[0], edges[-1]))
+    ax.set_ylabel(name, color=PALETTE[0])
+    sizes = ax.twinx()
+    sizes.stairs(n_leaves, edges, baseline=None, color=PALETTE[5], linewidth=1.2)
+    sizes.set_ylabel("leaves", color=PALETTE[5])
+    sizes.set(yscale="log", ylim=(0.9, max(n_leaves[0] * 1.2, 11)))
+    sizes.yaxis.set_major_formatter("{x:,.0f}")
+    return ax

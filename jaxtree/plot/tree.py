@@ -1,0 +1,170 @@
+"""A tree as boxes and branches. Lengths are in ems, so that one scale fits the drawing and its text to the axes."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxtree.export.colors import bar, class_color, fill
+from jaxtree.export.view import View
+from jaxtree.export.words import Wording, value_text
+from jaxtree.plot import canvas
+from jaxtree.plot.layout import place
+
+POINTS = 10  # the size of an em in a figure of our own
+MAX_INCHES = 120  # a wider tree is drawn smaller
+MAX_NODES = 2_000
+LINE, PAD, BAR, GAP, FORK = 1.35, 0.55, 0.55, 0.9, 1.0
+SMALL = 0.85
+WRAP = 26
+
+
+@dataclass
+class Box:
+    node: int
+    lines: list[str]
+    branch: list[str]  # the condition that leads here, written above the box
+    width: float
+    x: float = 0.0
+    y: float = 0.0  # of its top, downwards
+    fork: float = 0.0  # the y of the line that it hangs from
+
+    @property
+    def bottom(self) -> float:
+        return self.y + len(self.lines) * LINE + BAR + 2.5 * PAD
+
+
+def plot_tree(
+    model: Any, max_depth: int | None = 3, *, precision: int | None = None, max_levels: int | None = 6, ax: Any = None
+) -> Any:
+    """Each box shows a column or a prediction, and a bar of class shares. The options are those of `export_text`."""
+    view = View.of(model)
+    boxes = _arrange(view, Wording(precision, max_levels), max_depth)
+    notes, legend = view.notes(max_depth), _legend(view, boxes)
+    left = min(box.x - _span(box) / 2 for box in boxes)
+    width = max(max(box.x + _span(box) / 2 for box in boxes) - left, SMALL * _width(notes), 12)
+    keys = _flow([SMALL * _width([name]) + 2.4 for _, name in legend], width)
+    top = max(box.bottom for box in boxes) + 1.6
+    notes_top = top + (keys[-1][1] + 1) * LINE if keys else top
+    pen = Pen(ax, left - PAD, width + 2 * PAD, notes_top + len(notes) * LINE + PAD)
+    for box in boxes:
+        _draw_box(pen, view, box)
+    _draw_branches(pen, view, boxes)
+    for (color, name), (x, row) in zip(legend, keys, strict=True):
+        pen.rectangle(left + x, top + row * LINE - 0.4, 0.8, 0.8, color)
+        pen.text(left + x + 1.2, top + row * LINE, name, SMALL, ha="left")
+    for row, note in enumerate(notes):
+        pen.text(left, notes_top + row * LINE, note, SMALL, ha="left", color=canvas.FAINT)
+    return pen.ax
+
+
+class Pen:
+    def __init__(self, ax: Any, left: float, width: float, height: float) -> None:
+        if ax is None:
+            inches = min(POINTS / 72, MAX_INCHES / max(width, height))
+            ax = canvas.matplotlib().pyplot.figure(figsize=(width * inches, height * inches)).add_axes((0, 0, 1, 1))
+        room = ax.get_window_extent()
+        self.ax, self.families, self.patches = ax, canvas.font_families(), canvas.matplotlib().patches
+        self.points = min(room.width / width, room.height / height) * 72 / ax.figure.dpi
+        ax.set(xlim=(left, left + width), ylim=(height - PAD, -PAD), aspect="equal")
+        ax.set_axis_off()
+
+    def text(self, x: float, y: float, text: str, size: float = 1, **style: Any) -> None:
+        style = {"ha": "center", "va": "center_baseline", "color": canvas.INK, "parse_math": False} | style
+        self.ax.text(x, y, text, fontsize=size * self.points, fontfamily=self.families, **style)
+
+    def rectangle(self, x: float, y: float, width: float, height: float, color: str) -> None:
+        self.ax.add_artist(self.patches.Rectangle((x, y), width, height, facecolor=color, linewidth=0, zorder=2.5))
+
+    def frame(self, x: float, y: float, width: float, height: float, color: str) -> None:
+        style = {"facecolor": color, "edgecolor": canvas.LINE, "linewidth": self.points / 12, "zorder": 2.2}
+        self.ax.add_artist(self.patches.FancyBboxPatch((x, y), width, height, "round,pad=0,rounding_size=0.4", **style))
+
+
+def _arrange(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
+    tree, boxes = view.tree, list[Box]()
+    for node, condition in view.walk(max_depth):
+        if len(boxes) == MAX_NODES:
+            raise ValueError(f"The picture would have over {MAX_NODES:,} nodes. Lower max_depth, or use export_text.")
+        lines = view.card(node, max_depth)
+        branch = (
+            textwrap.wrap(wording.phrase(condition), WRAP, break_long_words=False, break_on_hyphens=False)
+            if condition
+            else []
+        )
+        boxes.append(Box(node, lines, branch, max(_width(lines[:1], "bold"), SMALL * _width(lines[1:])) + 2 * PAD))
+    position = {box.node: at for at, box in enumerate(boxes)}
+    centres = place([position.get(tree.parent[box.node], -1) for box in boxes], [_span(box) for box in boxes], GAP)
+    rows: dict[int, list[Box]] = {}
+    for box, x in zip(boxes, centres, strict=True):
+        box.x = x
+        rows.setdefault(int(tree.depth[box.node]), []).append(box)
+    for depth in range(1, len(rows)):
+        fork = max(box.bottom for box in rows[depth - 1]) + FORK
+        y = fork + max(len(box.branch) for box in rows[depth]) * LINE + FORK + PAD
+        for box in rows[depth]:
+            box.fork, box.y = fork, y
+    return boxes
+
+
+def _draw_box(pen: Pen, view: View, box: Box) -> None:
+    left, is_split = box.x - box.width / 2, len(box.lines) > 2
+    pen.frame(left, box.y, box.width, box.bottom - box.y, "white" if is_split else fill(view, box.node))
+    for row, line in enumerate(box.lines):
+        emphasis: dict[str, Any] = {"size": SMALL, "color": canvas.FAINT} if row else {"fontweight": "bold"}
+        pen.text(box.x, box.y + PAD + (row + 0.45) * LINE, line, **emphasis)
+    x, y, length = left + PAD, box.bottom - PAD - BAR, box.width - 2 * PAD
+    pen.rectangle(x, y, length, BAR, "#dddddd")
+    for color, share in bar(view, box.node):
+        pen.rectangle(x, y, share * length, BAR, color)
+        x += share * length
+
+
+def _draw_branches(pen: Pen, view: View, boxes: list[Box]) -> None:
+    by_node, points = {box.node: box for box in boxes}, []
+    for box in boxes[1:]:
+        parent, label_top = by_node[view.tree.parent[box.node]], box.y - PAD - len(box.branch) * LINE
+        # A NaN lifts the pen, here to leave room for the label.
+        points += [
+            (parent.x, parent.bottom),
+            (parent.x, box.fork),
+            (box.x, box.fork),
+            (box.x, label_top),
+            (np.nan,) * 2,
+        ]
+        points += [(box.x, box.y - PAD), (box.x, box.y), (np.nan,) * 2]
+        for row, line in enumerate(box.branch):
+            pen.text(box.x, label_top + (row + 0.5) * LINE, line, SMALL)
+    pen.ax.plot(*np.reshape(points, (-1, 2)).T, color=canvas.LINE, linewidth=pen.points / 10)
+
+
+def _legend(view: View, boxes: list[Box]) -> list[tuple[str, str]]:
+    if view.classes is None:
+        return []
+    voted = np.unique(view.tree.vote[[box.node for box in boxes]]).tolist()
+    listed = range(len(view.classes)) if len(view.classes) <= canvas.MAX_LEGEND else voted
+    return [(class_color(index), value_text(view.classes[index])) for index in listed]
+
+
+def _flow(widths: list[float], room: float) -> list[tuple[float, int]]:
+    """The x and the row of items that are set like words."""
+    places, x, row = [], 0.0, 0
+    for width in widths:
+        if x and x + width > room:
+            x, row = 0.0, row + 1
+        places.append((x, row))
+        x += width
+    return places
+
+
+def _span(box: Box) -> float:
+    return max(box.width, SMALL * _width(box.branch))
+
+
+def _width(lines: list[str], weight: Any = "normal") -> float:
+    matplotlib = canvas.matplotlib()
+    measure = matplotlib.textpath.text_to_path.get_text_width_height_descent
+    font = matplotlib.font_manager.FontProperties(family=canvas.font_families(), weight=weight, size=POINTS)
+    widths = [measure(line, font, ismath=False)[0] for line in lines]
+    return 1.04 * max(widths, default=0) / POINTS  # hinting widens small text a little
