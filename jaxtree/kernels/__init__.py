@@ -4,6 +4,7 @@ Each is imported when first chosen, so that predicting never imports JAX.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,12 +16,20 @@ if TYPE_CHECKING:
 
 
 def binner_for(placement: "Placement") -> "Callable[[Bins], Binner]":
+    if placement.kernel == "xla":
+        from jaxtree.kernels.xla import binning
+
+        return partial(binning.Binner, device=placement.device)
     from jaxtree.kernels.numba.binning import Binner
 
     return Binner
 
 
 def first_level(plan: "Plan", roots: "Roots", placement: "Placement", workers: "Workers") -> "Level":
+    if placement.kernel == "xla":
+        from jaxtree.kernels.xla import level as xla
+
+        return xla.first_level(plan, roots, placement.devices)
     from jaxtree.kernels.numba import level
 
     return level.first_level(plan, roots, workers)

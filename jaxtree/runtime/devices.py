@@ -1,43 +1,100 @@
-"""Which device and kernel a fit runs on."""
+"""Which devices and kernel a fit runs on."""
 
+import importlib.util
 import os
+import threading
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     import jax
 
+GPU_CELLS = 1 << 26  # device="auto" leaves a smaller table on the CPU, which is done before a GPU has compiled
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+
 _first_process = cache(os.getpid)
+_starting = threading.Lock()
 
 
 class Placement(NamedTuple):
     kernel: str
-    device: "jax.Device | None"  # None for the numba kernel, which works on host memory
+    devices: "tuple[jax.Device, ...]" = ()  # that share the rows; none for the numba kernel, which works on host memory
+
+    @property
+    def device(self) -> "jax.Device | None":
+        """The first that belongs to this process."""
+        return next(filter(is_local, self.devices), None)
 
     @property
     def platform(self) -> str:
-        return self.device.platform if self.device else "cpu"
+        return self.devices[0].platform if self.devices else "cpu"
 
 
-def place(device: Any, kernel: str) -> Placement:
-    """Settle `device="auto"` and `kernel="auto"`."""
+def place(device: Any, kernel: str, n_cells: int = 0) -> Placement:
+    """Settle `device="auto"` and `kernel="auto"`, for a table of `n_cells` rows × features."""
+    _refuse_forked_child()
+    if not isinstance(device, str):
+        devices = _checked(device if isinstance(device, Sequence) else [device])
+    elif device == "gpu":
+        devices = _first_gpu(required=True)
+    elif device == "auto" and kernel != "numba" and n_cells >= GPU_CELLS and _has_plugin():
+        devices = _first_gpu(required=False)
+    else:
+        devices = ()
+    suits_numba = len(devices) < 2 and all(one.platform == "cpu" for one in devices)
+    if kernel == "numba" and not suits_numba:
+        raise ValueError(f'kernel="numba" runs on one CPU device only, not on {device}. Use kernel="auto".')
+    if suits_numba and kernel != "xla":
+        return Placement("numba")
+    return Placement("xla", devices or (local_devices("cpu")[0],))
+
+
+def is_local(device: "jax.Device") -> bool:
+    return device.process_index == device.client.process_index()
+
+
+def local_devices(platform: str) -> "list[jax.Device]":
+    """Starts JAX's backends, all of them, if they have not started.
+
+    By default each process would then take three quarters of every GPU, and leave none for the next worker. JAX reads
+    the variable that prevents this only as it starts, so the variable is set for that long.
+    """
     import jax
 
-    _refuse_forked_child()
-    if device == "gpu":
+    with _starting:
+        chosen = PREALLOCATE in os.environ
+        os.environ.setdefault(PREALLOCATE, "false")
         try:
-            device = jax.local_devices(backend="gpu")[0]
-        except RuntimeError as error:
-            raise ValueError(
-                'device="gpu", but JAX finds no GPU. With an NVIDIA card, install the CUDA extra: '
-                "pip install '.[cuda]' in a clone of jaxtree."
-            ) from error
-    on_cpu = isinstance(device, str) or device.platform == "cpu"
-    if kernel == "numba" and not on_cpu:
-        raise ValueError(f'kernel="numba" runs on the CPU only, not on {device}. Use kernel="auto".')
-    if on_cpu and kernel != "xla":
-        return Placement("numba", None)
-    return Placement("xla", jax.local_devices(backend="cpu")[0] if isinstance(device, str) else device)
+            return jax.local_devices(backend=platform)
+        finally:
+            if not chosen:
+                del os.environ[PREALLOCATE]
+
+
+def _has_plugin() -> bool:
+    """JAX reaches GPUs through plugins only, and looking for one starts nothing."""
+    return importlib.util.find_spec("jax_plugins") is not None
+
+
+def _first_gpu(required: bool) -> "tuple[jax.Device, ...]":
+    try:
+        return (local_devices("gpu")[0],)
+    except RuntimeError as error:
+        if not required:
+            return ()
+        raise ValueError(
+            'device="gpu", but JAX finds no GPU. With an NVIDIA card, install the CUDA extra: '
+            "pip install '.[cuda]' in a clone of jaxtree."
+        ) from error
+
+
+def _checked(devices: "Sequence[jax.Device]") -> "tuple[jax.Device, ...]":
+    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) != 1:
+        raise ValueError(f"device must list one or more different devices of one platform, not {devices}.")
+    if not any(map(is_local, devices)):
+        raise ValueError(f"device must include a device of this process, but {devices} all belong to others.")
+    return tuple(devices)
 
 
 def _refuse_forked_child() -> None:

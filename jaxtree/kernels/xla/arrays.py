@@ -1,0 +1,40 @@
+"""Small array operations that the programs share."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+def padded(array: Any, size: int, fill: Any = 0, axis: int = 0) -> Any:
+    """On the host, unless the array is JAX's."""
+    length = array.shape[axis]
+    if length == size:
+        return array
+    shape = list(array.shape)
+    shape[axis] = size - length
+    if isinstance(array, Array):
+        return jnp.concatenate([array, jnp.full(shape, fill, array.dtype, device=array.device)], axis)
+    return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)
+
+
+def take(array: Array, *indices: Any) -> Array:
+    """Indices out of range, which padding has, read the nearest item."""
+    return array.at[indices].get(mode="clip", wrap_negative_indices=False)
+
+
+def find(ends: Array, places: Array) -> Array:
+    """The range that each place is in, given where each range ends."""
+    return jnp.searchsorted(ends, places, side="right", method="compare_all" if len(ends) <= 32 else "scan_unrolled")
+
+
+def to_keys(values: Any) -> Any:
+    """Integers in the order of the floats. XLA would compare subnormal floats as zeros, and has no atomics for them."""
+    bits = values.view(f"int{8 * values.dtype.itemsize}")
+    sign = bits >> 8 * bits.dtype.itemsize - 1
+    return (bits & np.iinfo(bits.dtype).max ^ sign) - sign
+
+
+def from_keys(keys: np.ndarray) -> np.ndarray:
+    return np.copysign(np.abs(keys).view(np.float64), keys)

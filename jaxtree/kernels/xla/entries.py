@@ -1,0 +1,116 @@
+"""The table and its entries on the devices. Entries stay in place from level to level, and only their nodes change."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxtree import ragged
+from jaxtree.kernels.interface import Frames, Plan, Roots, to_fixed_point
+from jaxtree.kernels.xla.arrays import padded
+from jaxtree.kernels.xla.shards import Shards
+from jaxtree.kernels.xla.strategy import STRATEGIES, size_class
+
+NO_NODE = np.iinfo(np.int32).max  # of padding, and of entries that have reached a leaf
+MOST_ENTRIES = 7 << 28  # on one device, so that padded places fit int32
+LIFT = 2.0**64  # targets are held at this multiple, which is never subnormal: XLA would flush that to zero
+SMALL_FEATURES = 256
+
+
+class Entries(NamedTuple):
+    node: Array  # int32
+    row: Array  # int32: in the device's own part of the table
+    target: Array  # uint16 labels, or float64 targets × LIFT
+    weight: Array | None
+
+
+class Channels(NamedTuple):
+    """What an entry adds to the sums."""
+
+    n_classes: int
+    counts_rows: bool
+    dtype: type
+
+    @property
+    def count(self) -> int:
+        return (self.n_classes or 2) + self.counts_rows
+
+
+class Workspace:
+    """What holds for a whole fit. A process gives its own rows, and each of its devices gets an equal run of them."""
+
+    def __init__(self, plan: Plan, shards: Shards) -> None:
+        self.plan, self.shards, self.strategy = (
+            plan,
+            shards,
+            STRATEGIES.get(shards.local[0].platform, STRATEGIES["gpu"]),
+        )
+        n_rows, n_features = plan.data.shape
+        self._run = max(1, -(-n_rows // len(shards.local)))
+        height = shards.most(self._run)
+        self.is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
+        self.narrow, self.wide = (self._share_out(matrix, height) for matrix in (plan.data.narrow, plan.data.wide))
+        counts = plan.n_classes and not plan.rule.weighted and height * shards.count < 2**31
+        self.channels = Channels(plan.n_classes, plan.rule.counts_rows, np.int32 if counts else np.int64)
+
+    def capacity(self, n_entries: int) -> int:
+        """The length of a device's arrays of entries."""
+        if n_entries > MOST_ENTRIES:
+            raise ValueError(f"{n_entries:,} rows are too many for one device: the limit is {MOST_ENTRIES:,}.")
+        if self.is_small:
+            return size_class(n_entries, 1024)
+        step = max(1024, size_class(n_entries, 1, 2) // 16)
+        return -(-n_entries // step) * step
+
+    def entries(self, roots: Roots) -> Entries:
+        plan, n_local = self.plan, len(self.shards.local)
+        node = np.arange(len(roots.sizes), dtype=np.int32).repeat(roots.sizes)
+        row = np.arange(len(node), dtype=np.int32) if roots.rows is None else roots.rows
+        target = plan.target if roots.rows is None else plan.target[row]
+        whole = node, row, target if plan.n_classes else target * LIFT, roots.weights
+        if n_local == 1:
+            parts = [Entries(node, row.astype(np.int32, copy=False), *whole[2:])]  # type: ignore[arg-type]
+        else:
+            device, row = np.divmod(row, self._run)
+            whole = node, row.astype(np.int32), *whole[2:]
+            order, bounds = np.argsort(device, kind="stable"), ragged.offsets(np.bincount(device, minlength=n_local))
+            parts = [jax.tree.map(lambda a, at=at: a[at], Entries(*whole)) for at in np.split(order, bounds[1:-1])]  # type: ignore[arg-type]
+        capacity = self.capacity(self.shards.most(max(len(part.node) for part in parts)))
+        fills = Entries(NO_NODE, 0, 0, None if roots.weights is None else 0)  # type: ignore[arg-type]
+        return jax.tree.map(lambda fill, *own: self.shards.put([padded(a, capacity, fill) for a in own]), fills, *parts)
+
+    def _share_out(self, matrix: np.ndarray, height: int) -> Array | None:
+        width = matrix.shape[1]
+        if self.is_small:
+            # One shape serves both matrices of many tables.
+            height, width = size_class(height, 1024), size_class(len(self.plan.method), 16)
+            matrix = padded(np.asarray(matrix, np.uint32), width, axis=1)
+        elif not width:
+            return None
+        n_local, run = len(self.shards.local), self._run
+        parts = [matrix] if n_local == 1 else [matrix[at * run : (at + 1) * run] for at in range(n_local)]
+        return self.shards.put([padded(part, height) for part in parts])
+
+
+def frame_table(frames: Frames) -> np.ndarray:
+    """[nodes, 3]: the frames, for lifted targets."""
+    return np.column_stack([frames.weight_scale, frames.centre * LIFT, frames.target_scale / LIFT])
+
+
+def addends(channels: Channels, entries: Entries, frame: Array | None) -> tuple[Array, Array, Array]:
+    """[entries, terms]: the channels that each entry adds to, and the amounts. Then what it adds to the squares."""
+    ones = jnp.ones(entries.target.shape, channels.dtype)
+    mass, moment, square = ones, ones, ones
+    if frame is not None:
+        weight, target = (
+            1.0 if entries.weight is None else entries.weight,
+            0.0 if channels.n_classes else entries.target,
+        )
+        mass, moment, square = (x.astype(jnp.int64) for x in to_fixed_point(weight, target, *frame.T))
+        mass = ones if entries.weight is None else mass.clip(1)
+    terms: list = [(entries.target, mass)] if channels.n_classes else [(0, mass), (1, moment)]
+    terms += [(channels.count - 1, ones)] * channels.counts_rows
+    labels = [jnp.broadcast_to(jnp.asarray(label, jnp.int32), ones.shape) for label, _ in terms]
+    return jnp.stack(labels, 1), jnp.stack([amount for _, amount in terms], 1), square

@@ -1,0 +1,106 @@
+"""Programs over the devices of a fit, which may be one, or belong to several processes.
+
+An argument is either OWN, divided among the devices along its first axis, or SHARED, the same on all of them.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxtree.runtime.devices import is_local
+from jaxtree.runtime.programs import COMPILER_OPTIONS
+
+AXIS = "rows"
+OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
+
+# Here one thread calls the programs, so XLA keeps its own threads.
+CPU_OPTIONS = {name: value for name, value in COMPILER_OPTIONS.items() if name != "xla_disable_hlo_passes"}
+
+
+class Program(NamedTuple):
+    function: Callable[..., Any]  # of a hashable setting, and then of one device's part of each argument
+    takes: tuple[PartitionSpec, ...]
+    gives: Any
+    donates: tuple[int, ...]
+
+
+def program(*takes: PartitionSpec, gives: Any = SHARED, donates: tuple[int, ...] = ()) -> Callable[..., Program]:
+    return lambda function: Program(function, takes, gives, donates)
+
+
+@lru_cache(maxsize=1024)
+def jitted(program: Program, setting: Hashable, mesh: Mesh) -> Any:
+    function = partial(program.function, setting)
+    function.__name__ = program.function.__name__  # type: ignore[attr-defined]
+    return jax.jit(
+        jax.shard_map(function, mesh=mesh, in_specs=program.takes, out_specs=program.gives, check_vma=False),
+        in_shardings=tuple(NamedSharding(mesh, spec) for spec in program.takes),
+        donate_argnums=program.donates,
+        compiler_options=CPU_OPTIONS if mesh.devices[0].platform == "cpu" else None,
+    )
+
+
+@contextmanager
+def exact() -> Iterator[None]:
+    """64 bits and JAX's usual rules, whatever the caller has set, on this thread only."""
+    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+class Shards:
+    """Where devices span processes, each process must make the same calls in the same order."""
+
+    def __init__(self, devices: Sequence[jax.Device]) -> None:
+        self.mesh = Mesh(np.array(devices), (AXIS,))
+        self.local = list(filter(is_local, devices))
+        self.count = len(devices)
+
+    def run(self, program: Program, setting: Hashable, *arguments: Any) -> Any:
+        """Start a program, without waiting for it."""
+        with exact():
+            return jitted(program, setting, self.mesh)(*arguments)
+
+    def fetch(self, results: Any) -> Any:
+        """SHARED results as NumPy arrays. This is the only place where the host waits for the devices."""
+        return jax.device_get(results)
+
+    def put(self, parts: Sequence[Any]) -> Array:
+        """An OWN array from parts of one shape, one for each local device."""
+        shape = (len(parts[0]) * self.count, *parts[0].shape[1:])
+        with exact():
+            placed = [jax.device_put(part, device) for part, device in zip(parts, self.local, strict=True)]
+            return jax.make_array_from_single_device_arrays(shape, NamedSharding(self.mesh, OWN), placed)
+
+    def share(self, arrays: Any) -> Any:
+        """SHARED arguments that are used often enough to keep on the devices."""
+        with exact():
+            return jax.device_put(arrays, NamedSharding(self.mesh, SHARED))
+
+    def most(self, count: int) -> int:
+        """The highest of all the processes' counts."""
+        if len(self.local) == self.count:
+            return count
+        with exact():
+            return int(multihost_utils.process_allgather(np.int64(count)).max())
+
+
+def combined(values: Any, collective: Callable[..., Any] = lax.psum) -> Any:
+    """Inside a program: the sum over the devices, or another reduction."""
+    return values if lax.axis_size(AXIS) == 1 else collective(values, AXIS)
+
+
+def of_each(values: Array) -> Array:
+    """Inside a program: every device's values, along a new first axis."""
+    return values[None] if lax.axis_size(AXIS) == 1 else lax.all_gather(values, AXIS)
+
+
+def own(values: Array) -> Array:
+    """Inside a program: this device's item of the first axis."""
+    return values[0] if lax.axis_size(AXIS) == 1 else values[lax.axis_index(AXIS)]

@@ -1,0 +1,56 @@
+"""The histograms of large nodes, kept for a level so that only the smaller of two children need be accumulated."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+
+from jaxtree.kernels.xla.cells import NO_SLOT, empty_store
+from jaxtree.kernels.xla.entries import Workspace
+from jaxtree.kernels.xla.tiles import Run, Tiler
+
+KEPT_ROWS = 256  # a smaller node is accumulated sooner than subtracted
+SMALL_CAPACITY = 8
+
+
+class Family(NamedTuple):
+    """By node."""
+
+    sibling: np.ndarray  # meaningful only with a parent
+    parent: np.ndarray  # the slot of a histogram that is the sum of the node's and its sibling's, or NO_SLOT
+
+
+class Store:
+    """An array for each run of narrow features. Levels take its two halves in turn."""
+
+    def __init__(self, space: Workspace, tiler: Tiler, n_entries: int) -> None:
+        self._space, self.arrays = space, dict[int, Array]()
+        runs = tiler.runs(np.arange(len(space.plan.method))[None])
+        n_cells = sum(run.places.size * run.kind.n_slots for run in runs if run.kind.is_narrow)
+        node_bytes = n_cells * space.channels.count * np.dtype(space.channels.dtype).itemsize
+        wanted = SMALL_CAPACITY if space.is_small else n_entries // KEPT_ROWS
+        fitting = min(wanted, space.strategy.store_bytes // max(2 * node_bytes, 1))
+        self.capacity = 0 if space.plan.draws_features else fitting
+
+    def allot(self, nodes: np.ndarray, sizes: np.ndarray, depth: int) -> np.ndarray:
+        """The slot of every node of the level. The largest of `nodes` get one."""
+        large = nodes[sizes[nodes] >= KEPT_ROWS]
+        large = large[np.argsort(-sizes[large], kind="stable")[: self.capacity]]
+        slots = np.full(len(sizes), NO_SLOT, np.int32)
+        slots[large] = depth % 2 * self.capacity + np.arange(len(large))
+        return slots
+
+    def array(self, number: int, run: Run) -> Array:
+        if number not in self.arrays:
+            channels = self._space.channels
+            shape = 2 * self.capacity, run.places.shape[1], run.kind.n_slots, channels.count
+            self.arrays[number] = self._space.shards.run(empty_store, shape, np.zeros((), channels.dtype))
+        return self.arrays[number]
+
+
+def pair_up(nodes: np.ndarray, sizes: np.ndarray, family: Family) -> tuple[np.ndarray, np.ndarray]:
+    """Those of `nodes` to get by subtraction, and the siblings to subtract, which need not be among `nodes`."""
+    nodes = nodes[(family.parent[nodes] != NO_SLOT) & (sizes[nodes] >= KEPT_ROWS)]
+    siblings = family.sibling[nodes]
+    is_larger = sizes[nodes] + (nodes > siblings) > sizes[siblings]
+    return nodes[is_larger], siblings[is_larger]

@@ -1,0 +1,29 @@
+"""How the work is cut up on each kind of device. No choice here changes the tree."""
+
+from typing import NamedTuple
+
+
+class Strategy(NamedTuple):
+    one_scatter: bool  # for all the features of a chunk, and not one each
+    chunk_rows: int  # entries gathered and accumulated at once
+    replica_sums: int  # a smaller histogram is replicated up to this size, so that additions seldom meet
+    census_sums: int  # the same for sums by node
+    tile_sums: int  # candidates × channels scored at once
+    store_bytes: int  # for the histograms that are kept to subtract from
+    small_rows: int = 1 << 14  # a table up to here is padded to shapes that it shares with other tables
+
+
+CPU = Strategy(False, chunk_rows=1 << 12, replica_sums=0, census_sums=1 << 10, tile_sums=1 << 18, store_bytes=32 << 20)
+GPU = Strategy(
+    True, chunk_rows=1 << 20, replica_sums=1 << 22, census_sums=1 << 18, tile_sums=1 << 23, store_bytes=1 << 28
+)
+
+# By platform. To run another strategy, as tests and benchmarks do, patch this table.
+STRATEGIES = {"cpu": CPU, "gpu": GPU}
+
+
+def size_class(count: int, least: int, growth: int = 4) -> int:
+    """Every new shape is a new program to compile, so counts are padded to the next of a few."""
+    while least < count:
+        least *= growth
+    return least
