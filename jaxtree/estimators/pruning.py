@@ -14,7 +14,7 @@ from jaxtree.estimators import parameters
 from jaxtree.estimators.base import Classifier, Estimator, Training
 from jaxtree.grow.settings import Sample
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
-from jaxtree.prune.selection import FOLDS_HELD, CrossValidation
+from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation
 from jaxtree.prune.validation import Truth, node_losses, reduce_error
 from jaxtree.runtime.report import FitReport
 from jaxtree.runtime.threads import Workers
@@ -74,7 +74,7 @@ class Prunable(Estimator):
         path = weakest_links(tree, collapses)
         scores = folds.score(path.alphas, FOLDS_HELD[self.ccp_alpha], training.verbose)
         self.cv_results_ = {"ccp_alpha": path.alphas, "n_leaves": path.n_leaves, **scores._asdict()}
-        self.ccp_alpha_ = float(path.alphas[scores.chosen()])
+        self.ccp_alpha_ = float(path.alphas[scores.chosen()]) if tree.n_node_samples[0] >= FEWEST_ROWS else 0.0
         return cut_at(tree, collapses, self.ccp_alpha_)
 
     def _with_tree(self, make: Callable[[], Tree]) -> Self:

@@ -56,7 +56,7 @@ class Rows(NamedTuple):
 
 
 @helper
-def branch_of(rows: Rows, node: Record, index: int) -> int:
+def branch_of(rows: Rows, node: Record, index: int) -> int | np.int64:
     """The side that an entry takes, or in a multiway split its level."""
     row = rows.entries[index].row
     cell = rows.narrow[row, node.place] if node.place >= 0 else rows.wide[row, ~node.place]

@@ -12,7 +12,7 @@ TIE = 1e-10  # costs, losses and alphas that differ by this share of their size 
 LEAST_ALPHA = np.finfo(float).tiny  # of a split that gains nothing, so that alpha 0 keeps every split
 
 # Splits that collapse together, as an item of a heap: the cost that they save, and the leaves that they add.
-GROUP = np.dtype([("gain", float), ("leaves", float), ("alpha", float), ("left", np.int32), ("right", np.int32)])
+GROUP = np.dtype([("gain", float), ("leaves", float), ("alpha", float), ("left", np.int64), ("right", np.int64)])
 EMPTY = -1
 
 
@@ -85,7 +85,7 @@ def _merge(groups: np.ndarray, first: int, second: int) -> int:
             groups[last].left = first
         if second == EMPTY:
             break
-        last, first = first, np.int64(groups[first].right)
+        last, first = first, groups[first].right
         groups[last].right = groups[last].left
     return top
 
@@ -105,7 +105,7 @@ def _pool_splits(groups: np.ndarray, parent: np.ndarray, heaps: np.ndarray) -> N
             strongest = groups[heap]
             group.gain += strongest.gain
             group.leaves += strongest.leaves
-            heap = _merge(groups, np.int64(strongest.left), np.int64(strongest.right))
+            heap = _merge(groups, strongest.left, strongest.right)
         group.alpha, group.left, group.right = group.gain / group.leaves, heap, EMPTY
         if node:
             heaps[parent[node]] = _merge(groups, heaps[parent[node]], node)

@@ -93,8 +93,10 @@ def _try_raising(draft: Draft, rows: Rows, node: Record, top: int, confidence: C
     The complete rows that it has would stay where they are, so only the others are sent down. As the child is the
     largest, a complete row is sent for at most log2(rows) of its ancestors, however deep the tree.
     """
-    nodes, stop = draft.nodes, node.start
-    for entry in range(node.start, node.stop):
+    nodes = draft.nodes
+    # Where no row was spread, the child's entries still lie together and need no reading.
+    stop, first = (nodes[top].start, nodes[top].stop) if node.all_complete else (node.start, node.start)
+    for entry in range(first, node.stop):
         if rows.entries[entry].has_gap or branch_of(rows, node, entry) != nodes[top].branch:
             swap(rows, entry, stop)
             stop += 1

@@ -16,6 +16,7 @@ from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
 N_FOLDS = 5
+FEWEST_ROWS = 2 * N_FOLDS  # folds of one row say too little to prune on
 FOLDS_HELD = {"cv": N_FOLDS, "holdout": 1}
 BATCHED_ROWS = 50_000  # up to here the folds' trees share their levels; above it one at a time takes less memory
 
