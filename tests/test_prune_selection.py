@@ -1,0 +1,109 @@
+"""ccp_alpha="cv" and "holdout", against one fit and one prediction for each fold and alpha."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+
+from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, bin_dataset
+from jaxtree.prune import selection
+
+
+def table(rows=200):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.choice(list("pqrs"), rows), "b": rng.integers(0, 6, rows), "c": rng.random(rows)})
+    y = np.where(rng.random(rows) < 0.3, rng.integers(0, 3, rows), 1 * (X.a == "p") + (X.b > 2))
+    return X.assign(c=X.c.mask(rng.random(rows) < 0.1)), y, rng.uniform(0.2, 3, rows)
+
+
+def assert_same_results(first, second):
+    for key, column in first.cv_results_.items():
+        np.testing.assert_allclose(column, second.cv_results_[key], rtol=1e-9)
+    assert first.get_n_leaves() == second.get_n_leaves()
+
+
+@pytest.mark.parametrize(("how", "n_folds"), [("cv", 5), ("holdout", 1)])
+@pytest.mark.parametrize(
+    "plain",
+    [
+        DecisionTreeClassifier(max_features=2, random_state=1, max_bins=16),
+        ID3Classifier(),
+        DecisionTreeRegressor(min_samples_leaf=3),
+        DecisionTreeRegressor(criterion="poisson", categorical_split="multiway", max_depth=4),
+    ],
+    ids=["cart", "id3", "regression", "poisson"],
+)
+def test_the_table_is_that_of_pruning_and_predicting_each_fold(plain, how, n_folds):
+    X, y, weights = table()
+    model, whole = clone(plain).set_params(ccp_alpha=how).fit(X, y, weights), clone(plain).fit(X, y, weights)
+    path, data = whole.cost_complexity_pruning_path(), bin_dataset(X, y, max_bins=plain.max_bins)
+    middles = np.append(np.sqrt(path.ccp_alphas[:-1] * path.ccp_alphas[1:]), np.inf)
+    folds = selection.deal_folds(len(y), y if is_classifier(plain) else None)
+    predicted = np.zeros((len(middles), len(y)))
+    for fold in range(n_folds):
+        grown = clone(plain).fit(data, sample_weight=weights * (folds != fold))
+        predicted[:, folds == fold] = [grown.prune(alpha * 5 / 4).predict(X[folds == fold]) for alpha in middles]
+    losses = predicted != y if is_classifier(plain) else (predicted - y) ** 2
+    shares = weights * (folds < n_folds) / weights[folds < n_folds].sum()
+    mean = losses @ shares
+    error = np.linalg.norm((losses - mean[:, None]) * shares, axis=1)
+
+    expected = {"ccp_alpha": path.ccp_alphas, "n_leaves": path.n_leaves, "mean_loss": mean, "standard_error": error}
+    assert list(model.cv_results_) == list(expected)
+    for key, column in expected.items():
+        np.testing.assert_allclose(model.cv_results_[key], column, rtol=1e-9)
+    assert model.ccp_alpha_ == path.ccp_alphas[mean <= mean.min() + error[mean.argmin()]].max()
+    refitted = clone(plain).set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, weights)
+    np.testing.assert_equal(model.tree_.__getstate__(), refitted.tree_.__getstate__())
+
+
+@pytest.mark.parametrize("how", ["cv", "holdout"])
+def test_the_true_tree_is_found_under_noise(how):
+    X, y, _ = table(3000)
+    model = DecisionTreeClassifier(ccp_alpha=how).fit(X, y)
+    assert model.get_n_leaves() == 4 and model.tree_.n_node_samples[0] == 3000
+    assert sum(level.depth == 0 for level in model.fit_report_.levels) == 1
+
+
+def test_folds_are_even_in_each_class_and_follow_no_period():
+    classes = np.random.default_rng(0).choice(3, 5000, p=[0.9, 0.097, 0.003])
+    counts = pd.crosstab(classes, selection.deal_folds(5000, classes))
+    assert (counts.max(axis=1) - counts.min(axis=1) <= 2).all()
+    assert pd.crosstab(np.arange(5000) % 5, selection.deal_folds(5000, None)).min(axis=None) > 150
+
+
+def test_neither_batches_nor_threads_nor_binning_first_change_the_result(monkeypatch):
+    X, y, _ = table()
+    model = DecisionTreeClassifier(ccp_alpha="cv").fit(X, y)
+    monkeypatch.setattr(selection, "BATCHED_ROWS", 0)
+    assert_same_results(model, DecisionTreeClassifier(ccp_alpha="cv", n_jobs=1).fit(bin_dataset(X, y)))
+
+
+def test_rows_of_no_weight_take_no_part():
+    X, y, weights = table()
+    kept, model = weights > 1, DecisionTreeRegressor(ccp_alpha="cv")
+    without = clone(model).fit(X[kept], y[kept], weights[kept])
+    assert_same_results(without, model.fit(X, y, weights * kept))
+
+
+@pytest.mark.parametrize("scale", [2.0**-400, 2.0**400])
+def test_the_scales_of_targets_and_weights_do_not_matter(scale):
+    X, y, weights = table()
+    plain, scaled = (DecisionTreeRegressor(ccp_alpha="cv").fit(X, y * k, weights / k) for k in (1, scale))
+    assert scaled.get_n_leaves() == plain.get_n_leaves() > 1
+    assert scaled.cv_results_["standard_error"] / scale**2 == pytest.approx(plain.cv_results_["standard_error"])
+
+
+@pytest.mark.parametrize("how", ["cv", "holdout"])
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_tiny_tables(kind, how):
+    for rows in range(1, 13):
+        X = np.arange(rows)[:, None] % 2
+        model = kind(ccp_alpha=how).fit(X, X[:, 0])
+        assert all(np.isfinite(column).all() for column in model.cv_results_.values())
+        assert rows == 1 or list(model.predict([[0], [1]])) == [0, 1]
+
+
+def test_a_later_fit_forgets_the_chosen_alpha():
+    model = DecisionTreeClassifier(ccp_alpha="cv").fit(*table())
+    assert not {"ccp_alpha_", "cv_results_"} & set(vars(model.set_params(ccp_alpha=0.01).fit(*table())))
