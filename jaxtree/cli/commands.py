@@ -1,0 +1,156 @@
+"""The commands and their flags. Each imports its work when it runs."""
+
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jaxtree
+from jaxtree.cli.config import load_config
+from jaxtree.cli.flags import EXISTING_FILE, NEW_FILE, PARAMETERS, literal, parameter_flags, reading_flags
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        """The library reports a user's mistake as one of these errors, whose message is all that is needed."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(context)
+            except BrokenPipeError:
+                raise  # click ends quietly, as `| head` expects
+            except (ValueError, OSError, ImportError, MemoryError) as error:
+                raise click.ClickException(str(error) or "There is not enough memory.") from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="jaxtree")
+def main() -> None:
+    """Train decision trees on tables, read them, and predict with them.
+
+    DATA is a CSV, TSV, Parquet, ARFF or xlsx file, a folder of Parquet files, or a table that scikit-learn bundles:
+
+        jaxtree train sklearn:iris --target target
+    """
+
+
+@main.command()
+@click.argument("data")
+@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@click.option("-o", "--output", type=NEW_FILE, help="Where to save the model.")
+@click.option(
+    "--config",
+    type=EXISTING_FILE,
+    is_eager=True,
+    expose_value=False,
+    callback=load_config,
+    help="A TOML file of these flags and `data`. Flags override it.",
+)
+@click.option("--algorithm", type=click.Choice(["cart", "id3", "c45", "forest"]), default="cart", show_default=True)
+@click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: judged by the target]")
+@click.option(
+    "--test-size",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.2,
+    show_default=True,
+    help="The share of the rows held out for the score.",
+)
+@click.option("--ignore", multiple=True, metavar="COL", help="A column to leave out. Repeatable.")
+@click.option("--text", multiple=True, metavar="COL", help="A column to read as categories. Repeatable.")
+@click.option("--number", multiple=True, metavar="COL", help="A column to read as numbers. Repeatable.")
+@click.option("--weight", metavar="COL", help="The column of the rows' weights.")
+@reading_flags
+@parameter_flags
+def train(data: str, output: Path | None, algorithm: str, task: str | None, test_size: float, **flags: Any) -> None:
+    """Train a model on DATA and score it on held-out rows."""
+    _check_output(output, data)
+    from jaxtree.cli import training
+    from jaxtree.cli.examples import Roles, TrainingFile
+    from jaxtree.cli.reading import read_options
+
+    parameters = {name: literal(text) for name in PARAMETERS if (text := flags.pop(name)) is not None}
+    roles = Roles(**{name: flags.pop(name) for name in Roles._fields})
+    file = TrainingFile(data, roles, read_options(**flags))
+    training.train(file, training.Request(algorithm, task, test_size, parameters), output)
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.argument("data")
+@click.option("-o", "--output", type=NEW_FILE, help="A .csv, .tsv or .parquet file.  [default: standard output]")
+@click.option("--proba", is_flag=True, help="Add the probability of each class.")
+@click.option("--keep", multiple=True, metavar="COL", help="A column of DATA to copy to the output. Repeatable.")
+@reading_flags
+def predict(model: Path, data: str, output: Path | None, proba: bool, keep: tuple[str, ...], **flags: Any) -> None:
+    """Write a prediction for each row of DATA."""
+    _check_output(output, data, model)
+    from jaxtree.cli.predictions import predictions
+    from jaxtree.cli.reading import read_options
+    from jaxtree.files import writing
+
+    batches = predictions(jaxtree.load(model), data, read_options(**flags), proba, keep)
+    if output:
+        writing.write_file(batches, output)
+    else:
+        writing.write_stream(batches, sys.stdout.buffer)
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.argument("data")
+@click.option("--target", metavar="COL", help="The column of true values.  [default: as in training]")
+@click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
+@reading_flags
+def evaluate(model: Path, data: str, target: str | None, as_json: bool, **flags: Any) -> None:
+    """Score a model on DATA."""
+    from jaxtree.cli import predictions, scores
+    from jaxtree.cli.reading import read_options
+
+    found = predictions.evaluate(jaxtree.load(model), data, read_options(**flags), target)
+    click.echo(json.dumps(found, ensure_ascii=False, indent=2) if as_json else scores.in_full(found))
+
+
+tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest, from 0.")
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.option("--format", "form", type=click.Choice(["text", "dict", "rules", "dot", "sql"]), default="text")
+@click.option("--max-depth", type=click.IntRange(0), metavar="N", help="text and dot: the levels shown.")
+@tree_flag
+def show(model: Path, form: str, max_depth: int | None, tree: int | None) -> None:
+    """Print a tree as text, JSON, rules in CSV, Graphviz or SQL."""
+    from jaxtree.cli import views
+
+    click.echo(views.render(views.one_tree(jaxtree.load(model), tree), form, max_depth))
+
+
+@main.command()
+@click.argument("model", type=EXISTING_FILE)
+@click.option("-o", "--output", type=NEW_FILE, required=True, help="A .png, .svg or .pdf file.")
+@click.option("--kind", type=click.Choice(["tree", "importances", "pruning"]), default="tree", show_default=True)
+@click.option("--max-depth", type=click.IntRange(0), metavar="N", help="The levels of the tree that are drawn.")
+@tree_flag
+def plot(model: Path, output: Path, kind: str, max_depth: int | None, tree: int | None) -> None:
+    """Draw a tree, the importance of its columns, or its pruning path."""
+    _check_output(output, model)
+    from jaxtree.cli import views
+
+    views.draw(jaxtree.load(model), kind, max_depth, tree, output)
+
+
+def _check_output(output: Path | None, *inputs: str | Path) -> None:
+    """Before the work is done, and not after."""
+    if output is None:
+        return
+    if not output.parent.is_dir():
+        raise ValueError(f"There is no folder {output.parent} to write {output.name} in.")
+    for given in filter(Path.exists, map(Path, inputs)):
+        if (output.exists() and output.samefile(given)) or given.resolve() in output.resolve().parents:
+            raise ValueError(f"Writing {output} would change the input {given}. Give -o another name.")

@@ -1,0 +1,152 @@
+"""New files, read as the model's training file was."""
+
+import datetime
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from jaxtree.data.columns import from_arrow
+from jaxtree.data.schema import Column, Kind
+from jaxtree.files import dates
+from jaxtree.files.cells import BLANK, tidy
+from jaxtree.files.options import ReadOptions
+from jaxtree.files.spelling import Holds
+from jaxtree.files.table import Reader, TableFile
+from jaxtree.runtime.report import Progress
+
+_HOLDS = {Kind.NUMBER: Holds.NUMBER, Kind.BOOL: Holds.BOOL, Kind.DATE: Holds.DATE, Kind.DURATION: None}
+
+
+class Rows(NamedTuple):
+    features: pd.DataFrame
+    target: pd.Series | None
+    kept: dict[str, pa.Array]
+
+
+def read_options(no_header: bool, **flags: Any) -> ReadOptions:
+    return ReadOptions(header=not no_header, **flags)
+
+
+def remember(file: TableFile, reader: Reader, target: str) -> dict[str, Any]:
+    """`model.reading_`: what a later file may not show by itself."""
+    spellings = reader.spellings
+    marks = {one.decimal for one in spellings.values() if one.holds is Holds.NUMBER and not one.unmarked}
+    truths = spellings[target].words if target in spellings and spellings[target].holds is Holds.BOOL else None
+    return {
+        "columns": file.names,
+        "header": file.options.header,
+        "missing": list(file.options.missing),
+        "decimal": {file.source.separator: marks.pop()} if len(marks) == 1 else {},
+        "date_order": {name: order for name, one in spellings.items() if (order := dates.order(one.day_format))},
+        "units": {name: one.unit for name, one in spellings.items() if one.unit},
+        "truth_words": list(truths or ()),
+    }
+
+
+class ModelInput:
+    """The model's columns in a file, with its `target` and the columns to `keep` if they are wanted."""
+
+    def __init__(
+        self, model: Any, data: str, options: ReadOptions, target: Column | None = None, keep: Sequence[str] = ()
+    ) -> None:
+        self._model, self._target, self._keep = model, target, keep
+        self._memory = getattr(model, "reading_", None) or {}
+        self._features = [column for column in model.schema_.columns if column.kind is not Kind.IGNORED]
+        self._columns = self._features + ([target] if target else [])
+        self._unseen: Counter[str] = Counter()
+        names = [column.name for column in self._columns]
+        file = self._open(data, options, names)
+        positions = dict(zip([*names, *map(_kept_key, keep)], file.find([*names, *keep]), strict=True))
+        holds = {column.name: kind for column in self._columns if (kind := _holds(column))}
+        if file.source.untyped:  # durations are left for the model to parse, and kept columns as they are written
+            holds = dict.fromkeys(positions, Holds.TEXT) | holds
+        self._reader = file.select(positions, holds)
+
+    def batches(self) -> Iterator[Rows]:
+        """At least one, though it may have no rows."""
+        schema, n_rows = self._reader.schema, 0
+        self._refuse_other_units()
+        with Progress(True, "predicting", "rows") as progress:
+            for batch in self._reader.batches():
+                yield self._rows(batch)
+                n_rows += len(batch)
+                progress.advance(len(batch))
+        if not n_rows:
+            yield self._rows(pa.RecordBatch.from_pylist([], schema))
+        for name, count in self._unseen.items():
+            if 2 * count > n_rows:
+                warnings.warn(
+                    f"In {count:,} of {n_rows:,} rows, {name!r} has a value unseen in training.", stacklevel=1
+                )
+
+    def _open(self, data: str, options: ReadOptions, names: list[str]) -> TableFile:
+        options = replace(
+            options,
+            missing=(*options.missing, *self._memory.get("missing", ())),
+            expected=tuple(names),
+            usual_decimal=self._memory.get("decimal", {}),
+            usual_date_order=self._memory.get("date_order", {}),
+        )
+        if options.header:
+            file = TableFile(data, options)
+            if self._memory.get("header", True) or set(names) <= set(file.names):
+                return file
+        file = TableFile(data, replace(options, header=False))
+        file.names = self._names_by_position(data, len(file.names))
+        return file
+
+    def _names_by_position(self, data: str, width: int) -> list[str]:
+        """Without a header, a file has the training file's columns, with or without the target, or just the model's."""
+        trained = self._memory.get("columns", [])
+        target = getattr(self._model, "target_name_", None)
+        own = self._model.schema_.names
+        layouts = [trained, [name for name in trained if name != target], own]
+        layouts += [[*own, self._target.name]] if self._target else []
+        if names := next((names for names in layouts if len(names) == width), None):
+            return names
+        raise ValueError(f"{data} has no header and {width} columns, where training had {len(trained or own)}.")
+
+    def _refuse_other_units(self) -> None:
+        for name, unit in self._memory.get("units", {}).items():
+            if name in self._reader.spellings and (now := self._reader.spellings[name].unit) not in ("", unit):
+                raise ValueError(f"Column {name!r} was in {unit!r} in training, and is now in {now!r}. Convert it.")
+
+    def _rows(self, batch: pa.RecordBatch) -> Rows:
+        values = {column.name: self._values(column, batch[column.name]) for column in self._columns}
+        # A column that the model left out is never read, but a model without names counts its columns.
+        frame = pd.DataFrame({name: values.get(name, 0) for name in self._model.schema_.names}, range(len(batch)))
+        kept = {name: batch[_kept_key(name)] for name in self._keep}
+        return Rows(frame, values[self._target.name] if self._target else None, kept)
+
+    def _values(self, column: Column, cells: pa.Array) -> pd.Series:
+        """A level is recognised even if only one of the two files had spaces around it."""
+        if _holds(column) is not Holds.TEXT:
+            return from_arrow(cells)
+        known = dict.fromkeys(BLANK) | {tidy(str(level)): level for level in column.levels}
+        known |= {str(level): level for level in column.levels}
+        coded = cells.cast(pa.large_string()).dictionary_encode()
+        found = [text if text in known else tidy(text) for text in coded.dictionary.to_pylist()]
+        codes, levels = pd.factorize(np.array([*(known.get(text, text) for text in found), None], object))
+        indices = coded.indices.fill_null(-1).to_numpy()
+        self._unseen[column.name] += int(np.array([*(text not in known for text in found), False])[indices].sum())
+        return pd.Series(pd.Categorical.from_codes(codes[indices], levels))
+
+
+def _kept_key(name: str) -> str:
+    return f"{name} (kept)"
+
+
+def _holds(column: Column) -> Holds | None:
+    if column.kind in _HOLDS:
+        return _HOLDS[column.kind]
+    for kinds, holds in (bool, Holds.BOOL), (Number, Holds.NUMBER), (datetime.datetime, Holds.DATE):
+        if column.levels and all(isinstance(level, kinds) for level in column.levels):
+            return holds
+    return Holds.TEXT

@@ -1,0 +1,96 @@
+"""What `jaxtree train` says of the table that it read and the model that it made."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import jaxtree
+from jaxtree.cli.examples import Examples, TrainingFile
+from jaxtree.cli.layout import aligned, counted, printable
+from jaxtree.cli.task import CLASSIFICATION, Task
+from jaxtree.data.schema import Column, Kind
+from jaxtree.files import dates
+from jaxtree.files.spelling import Holds, Spelling
+
+LISTED_COLUMNS = 25  # beyond this, columns that were read alike share a line
+NAMES_IN_A_LINE = 6
+SHOWN_DEPTH = 3
+SHOWN_LINES = 40
+SHOWN_IMPORTANCES = 10
+
+
+def of_data(file: TrainingFile, examples: Examples, task: Task, model: Any) -> str:
+    table, spellings = examples.table, file.reader.spellings
+    uses = {column.name: _use(column) for column in model.schema_.columns}
+    uses |= {file.target: "the target"} | ({file.weight: "the weights"} if file.weight else {})
+    readings = {name: ", ".join([use, *_details(spellings.get(name), table[name])]) for name, use in uses.items()}
+    readings |= {name: f"left out: {reason}" for name, reason in examples.left_out.items()}
+    rows = f"{counted(len(table) + examples.n_unlabelled, 'row')}, {examples.n_unlabelled:,} with no target"
+    lines = [f"Read {file.file.data}: {rows}" + (" (left out)" if examples.n_unlabelled else "")]
+    lines += [f"Passed over {note}" for note in file.file.source.notes]
+    lines.append(_listing({name: readings[name] for name in file.file.names}))
+    classes = f", {counted(len(model.classes_), 'class', 'classes')}" if task.name == CLASSIFICATION else ""
+    return "\n".join([*lines, f"Task: {task.name}{classes} ({printable(task.reason)})", ""])
+
+
+def of_model(model: Any, n_rows: int) -> str:
+    trained = f"trained on {counted(n_rows, 'row')}"
+    if hasattr(model, "estimators_"):
+        leaves = counted(sum(tree.get_n_leaves() for tree in model.estimators_), "leaf", "leaves")
+        lines = [_importances(model), "", f"Forest: {counted(len(model.estimators_), 'tree')}, {leaves}, {trained}"]
+        return "\n".join(lines + ([f"Out-of-bag score: {model.oob_score_:.4f}"] if model.oob_score else []))
+    size = f"Tree: {counted(model.get_n_leaves(), 'leaf', 'leaves')}, depth {model.get_depth()}, {trained}"
+    lines = [_top(model), "", size]
+    if hasattr(model, "ccp_alpha_"):
+        how = "cross-validation" if model.ccp_alpha == "cv" else "a validation split"
+        lines.append(f"Pruned: at alpha {model.ccp_alpha_:.3g}, chosen by {how} (--ccp-alpha 0 turns this off)")
+    return "\n".join(lines)
+
+
+def _use(column: Column) -> str:
+    if column.kind is Kind.IGNORED:
+        return "left out: nearly every value is different, like an identifier"
+    if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
+        return f"{'text' if column.kind is Kind.NOMINAL else 'ordered text'}, {counted(len(column.levels), 'level')}"
+    return "true or false" if column.kind is Kind.BOOL else str(column.kind)
+
+
+def _details(spelling: Spelling | None, values: pa.ChunkedArray) -> list[str]:
+    n_missing = pc.sum(pc.is_null(values, nan_is_null=True)).as_py()
+    details = [f"{n_missing:,} missing" if n_missing else ""]
+    if spelling:
+        details += [
+            f"in {spelling.unit}" if spelling.unit else "",
+            "decimal comma" if spelling.decimal == "," and not spelling.unmarked else "",
+            f"as {spelling.day_format}" if spelling.holds is Holds.DATE and spelling.day_format != dates.ISO else "",
+            spelling.note,
+        ]
+    return list(filter(None, details))
+
+
+def _listing(readings: dict[str, str]) -> str:
+    if len(readings) <= LISTED_COLUMNS:
+        return aligned([["", name, reading] for name, reading in readings.items()])
+    alike = defaultdict(list)
+    for name, reading in readings.items():
+        alike[reading].append(name)
+    lines = []
+    for reading, names in alike.items():
+        more = f" and {len(names) - NAMES_IN_A_LINE:,} more" if len(names) > NAMES_IN_A_LINE else ""
+        lines.append(printable(f"  {reading}: {', '.join(names[:NAMES_IN_A_LINE])}{more}"))
+    return "\n".join(lines)
+
+
+def _top(model: Any) -> str:
+    lines = jaxtree.export_text(model, SHOWN_DEPTH, precision=6, max_levels=6).splitlines()
+    return "\n".join(lines[:SHOWN_LINES] + ["... (jaxtree show prints the rest)"] * (len(lines) > SHOWN_LINES))
+
+
+def _importances(model: Any) -> str:
+    shares = model.feature_importances_
+    order = np.argsort(-shares, kind="stable")[:SHOWN_IMPORTANCES]
+    rows = [[model.schema_.names[feature], f"{shares[feature]:.3f}"] for feature in order]
+    return aligned([["column", "importance"], *rows], numeric=True)

@@ -1,0 +1,148 @@
+"""`jaxtree train`: read, hold out, fit, score, save."""
+
+import gc
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+import jaxtree
+from jaxtree.cli import scores, summary
+from jaxtree.cli.examples import TrainingFile
+from jaxtree.cli.flags import PARAMETERS, flag
+from jaxtree.cli.reading import remember
+from jaxtree.cli.task import CLASSIFICATION, REGRESSION, choose_task
+from jaxtree.data.columns import from_arrow
+from jaxtree.estimators import parameters
+from jaxtree.hashing import mix
+from jaxtree.runtime.report import Progress
+
+ESTIMATORS = {
+    "cart": {CLASSIFICATION: "DecisionTreeClassifier", REGRESSION: "DecisionTreeRegressor"},
+    "forest": {CLASSIFICATION: "RandomForestClassifier", REGRESSION: "RandomForestRegressor"},
+    "id3": {CLASSIFICATION: "ID3Classifier"},
+    "c45": {CLASSIFICATION: "C45Classifier"},
+}
+CROSS_VALIDATED_ROWS = 100_000  # above this, one validation split chooses alpha well enough
+FEWEST_VALIDATED_ROWS = 10
+HELD_OUT_KEY = int.from_bytes(b"held out")  # a key of its own keeps these rows independent of the folds
+
+
+class Request(NamedTuple):
+    algorithm: str
+    task: str | None
+    test_size: float
+    parameters: dict[str, Any]
+
+    def implied_task(self) -> tuple[str | None, str]:
+        """The task that the flags ask for, if any, and the flag that does."""
+        if REGRESSION not in ESTIMATORS[self.algorithm]:
+            if self.task == REGRESSION:
+                raise ValueError(f"--algorithm {self.algorithm} predicts classes. For regression, use cart or forest.")
+            return CLASSIFICATION, f"--algorithm {self.algorithm}"
+        criterion = self.parameters.get("criterion")
+        tasks = dict.fromkeys(("gini", "entropy", "log_loss"), CLASSIFICATION)
+        tasks |= dict.fromkeys(("squared_error", "poisson"), REGRESSION)
+        return (self.task, "--task") if self.task else (tasks.get(str(criterion)), f"--criterion {criterion}")
+
+
+class Part(NamedTuple):
+    X: pd.DataFrame
+    y: pd.Series
+    weights: np.ndarray | None
+
+
+def train(file: TrainingFile, request: Request, output: Path | None) -> None:
+    parameters.check(request.parameters)
+    asked = request.implied_task()
+    began = time.perf_counter()
+    with _importing("jaxtree.estimators.cart", "jax"), Progress(True, "reading", "rows") as progress:
+        examples = file.read(progress.advance)
+        task = choose_task(file.target, examples.table[file.target], *asked)
+        learning, testing = _split(file, examples.table, task.target, request.test_size)
+    read = time.perf_counter()
+    model = _estimator(request, task.name, len(learning.y))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Column .* is left out")  # the summary says so, in terms of flags
+        model.fit(*learning)
+    fitted = time.perf_counter()
+    model.target_name_, model.reading_ = file.target, remember(file.file, file.reader, file.target)
+    if output:
+        model.save(output)
+    click.echo(summary.of_data(file, examples, task, model))
+    click.echo(summary.of_model(model, len(learning.y)))
+    click.echo(_score(model, testing if len(testing.y) else learning, held_out=len(testing.y) > 0))
+    click.echo(f"Time: {read - began:.2f} s to start and read, {fitted - read:.2f} s to train")
+    click.echo(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
+
+
+def held_out(n_rows: int, share: float) -> np.ndarray:
+    """A row's lot depends only on its position, so it is the same in every run and when rows are appended."""
+    return mix(HELD_OUT_KEY, np.arange(n_rows)) < np.uint64(int(share * 2**64))
+
+
+@contextmanager
+def _importing(*modules: str) -> Iterator[None]:
+    """Import these during the block. It takes as long as parsing a large file, which leaves the GIL free."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(interval / 25)  # the reader waits this long for its turn, several times a batch
+    gc.disable()  # imports make many objects, and next to no garbage
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            for module in modules:
+                pool.submit(import_module, module)  # a failure comes again where the module is used
+            yield
+    finally:
+        gc.enable()
+        sys.setswitchinterval(interval)
+
+
+def _split(file: TrainingFile, table: pa.Table, target: pa.ChunkedArray, share: float) -> tuple[Part, Part]:
+    held = held_out(len(table), share)
+    if held.all():
+        raise ValueError(f"--test-size {share} leaves none of the {len(table):,} rows to train on.")
+    if file.weight and table[file.weight].null_count:
+        raise ValueError(f"The weight {file.weight!r} is missing in {table[file.weight].null_count:,} rows.")
+
+    def part(mask: np.ndarray) -> Part:
+        rows = pa.array(mask)
+
+        def take(column: pa.ChunkedArray) -> pd.Series:
+            return from_arrow(column if rows.true_count == len(rows) else column.filter(rows))
+
+        X = pd.DataFrame({name: take(table[name]) for name in file.features(table)}, copy=False)
+        return Part(X, take(target), take(table[file.weight]).to_numpy() if file.weight else None)
+
+    return part(~held), part(held)
+
+
+def _estimator(request: Request, task: str, n_rows: int) -> Any:
+    model = getattr(jaxtree, ESTIMATORS[request.algorithm][task])(verbose=1)
+    accepted = model.get_params()
+    # Asking for no pruning by alpha, or for a seed, is harmless where there is neither.
+    harmless = {"random_state", "ccp_alpha"} if request.parameters.get("ccp_alpha") == 0 else {"random_state"}
+    given = {name: value for name, value in request.parameters.items() if name in accepted}
+    if foreign := sorted(request.parameters.keys() - given.keys() - harmless):
+        takes = ", ".join(flag(name) for name in PARAMETERS if name in accepted)
+        raise ValueError(f"{flag(foreign[0])} does not apply to {task} by {request.algorithm}, which takes {takes}.")
+    defaults: dict[str, Any] = {"random_state": 0} if "random_state" in accepted else {}
+    if request.algorithm == "cart" and n_rows >= FEWEST_VALIDATED_ROWS:
+        defaults["ccp_alpha"] = "cv" if n_rows <= CROSS_VALIDATED_ROWS else "holdout"
+    return model.set_params(**defaults | given)
+
+
+def _score(model: Any, part: Part, held_out: bool) -> str:
+    tally = scores.tally_for(model)
+    tally.add(part.y, model.predict(part.X))
+    line = f"{scores.in_a_line(tally.headline)} on {len(part.y):,} rows"
+    return f"Held-out score: {line}" if held_out else f"Training score: {line} (none were held out)"

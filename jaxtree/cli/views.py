@@ -1,0 +1,63 @@
+"""`jaxtree show` and `jaxtree plot`."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import jaxtree
+from jaxtree.files.writing import write_text
+from jaxtree.store.atomic import atomic_write
+
+PICTURES = ("png", "svg", "pdf")
+
+
+def one_tree(model: Any, index: int | None) -> Any:
+    trees = getattr(model, "estimators_", [model])
+    if (index is None and len(trees) > 1) or (index or 0) >= len(trees):
+        raise ValueError(f"The model has trees 0 to {len(trees) - 1}. Pick one with --tree N.")
+    return trees[index or 0]
+
+
+def render(model: Any, form: str, max_depth: int | None) -> str:
+    if form == "text":
+        return jaxtree.export_text(model, max_depth, max_levels=None).rstrip("\n")
+    if form == "dot":
+        return jaxtree.export_graphviz(model, max_depth=max_depth)
+    if max_depth is not None:
+        raise ValueError(f"--format {form} gives the whole tree, so it takes no --max-depth.")
+    return {"dict": _as_json, "rules": _as_csv, "sql": jaxtree.export_sql}[form](model)
+
+
+def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output: Path) -> None:
+    form = output.suffix.lower().removeprefix(".")
+    if form not in PICTURES:
+        raise ValueError(f"{output}: A picture is written as .png, .svg or .pdf.")
+    try:
+        import matplotlib
+    except ImportError as error:
+        raise ImportError('Drawing needs Matplotlib: pip install "jaxtree[plot]"') from error
+    matplotlib.use("agg")
+    if kind == "importances":
+        axes = jaxtree.plot_importances(model if tree is None else one_tree(model, tree))
+    elif kind == "pruning":
+        axes = jaxtree.plot_pruning_path(one_tree(model, tree))
+    else:
+        axes = jaxtree.plot_tree(one_tree(model, tree), **({} if max_depth is None else {"max_depth": max_depth}))
+    with atomic_write(output) as file:
+        axes.figure.savefig(file, format=form, bbox_inches="tight")
+
+
+def _as_json(model: Any) -> str:
+    try:
+        return json.dumps(jaxtree.to_dict(model), ensure_ascii=False, indent=2)
+    except RecursionError as error:
+        raise ValueError("The tree is nested too deeply for JSON. Use --format rules or text.") from error
+
+
+def _as_csv(model: Any) -> str:
+    text = io.BytesIO()
+    write_text([pa.RecordBatch.from_pandas(jaxtree.export_rules(model), preserve_index=False)], text)
+    return text.getvalue().decode().rstrip("\r\n")

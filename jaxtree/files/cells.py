@@ -1,0 +1,45 @@
+"""Columns of text cells, without the differences that nobody can see."""
+
+import unicodedata
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BLANK = ("", "?")  # missing in any column
+
+_WORDS = ("NA", "N/A", "NaN", "null", "None", "NaT", "<NA>", "\\N", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+# Missing only among numbers, dates or truth values: NA is also a region, and None a kind of alley.
+NO_VALUE = (
+    *BLANK,
+    *sorted({case for word in _WORDS for case in (word, word.lower(), word.upper(), word.title())}),
+    *_SPREADSHEET_ERRORS,
+)
+
+_PADDING = " \t\r\n\0\ufeff\u200b"
+
+
+def tidy(text: str) -> str:
+    """macOS stores an accent apart from its letter, and web pages hold no-break spaces."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip(_PADDING).strip()
+
+
+def clean(cells: pa.Array, missing: Collection[str]) -> pa.Array:
+    """Tidy cells, null where they are one of the `missing` words."""
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.ascii_trim(cells, _PADDING[:5])
+    else:
+        coded = cells.dictionary_encode()
+        cells = pa.array(map(tidy, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+    return pc.if_else(pc.is_in(cells, pa.array(missing, pa.string())), None, cells)
+
+
+def count_matches(cells: pa.Array, pattern: str) -> int:
+    return pc.match_substring_regex(cells, pattern).true_count
+
+
+def holds_any(cells: pa.Array, *marks: bytes) -> bool:
+    """A search of the cells' shared memory, which is far quicker than one of each cell."""
+    text = bytes(cells.buffers()[2] or b"")
+    return any(mark in text for mark in marks)

@@ -1,0 +1,66 @@
+"""Numbers as people write them: 1,234.5 or 1.234,5 or (3.75) or $12 or 45 %."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jaxtree.files.cells import count_matches
+
+# A leading zero would be lost, and so would the last digits of a number above 2^53.
+CODE = r"^(0\d+|9\d{15}|\d{17,})$"
+MARK = r"[.,]\d"
+
+_SYMBOL = "[$€£¥₹₩%°]"
+_UNIT = re.compile(
+    rf"[-+(]?(?:([A-Z]{{0,2}}{_SYMBOL}) ?)?[-+]?[\d.,' ]*\d\)?( ?{_SYMBOL}[CF]?| [^\W\d][^\d ]{{0,9}})?\)?"
+)
+_TYPOGRAPHY = {"\N{MINUS SIGN}": "-", "\N{NARROW NO-BREAK SPACE}": " ", "\N{THIN SPACE}": " ", "\u2019": "'"}
+_TYPOGRAPHY |= {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789.-"}  # full width
+_GROUPING = {".": "[, ']", ",": "[. ']"}
+
+
+def parse(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
+    """float64, null where a clean cell is not a number."""
+    if unit:
+        cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
+    if decimal == "." and (values := parse_plain(cells)) is not None:
+        return values
+    if pc.string_is_ascii(cells).false_count:
+        for typeset, plain in _TYPOGRAPHY.items():
+            cells = pc.replace_substring(cells, typeset, plain)
+    cells = pc.replace_substring_regex(cells, r"^(?:\( ?(.*?) ?\)|(.*\d)-)$", r"-\1\2")  # accountants' negatives
+    mark, group = re.escape(decimal), _GROUPING[decimal]
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"  # the last is Indian
+    number = rf"(?i)^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
+    cells = pc.if_else(pc.match_substring_regex(cells, number), cells, None)
+    return pc.replace_substring(pc.replace_substring_regex(cells, group, ""), decimal, ".").cast(pa.float64())
+
+
+def parse_plain(cells: pa.Array) -> pa.Array | None:
+    """float64, if every cell is a number as programs write them."""
+    try:
+        cells[:16].cast(pa.float64())  # a cast is slow to fail, since it goes through every cell first
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def find_unit(cells: pa.Array) -> str:
+    """The currency or unit written beside the numbers, if most cells have it."""
+    found = [match[1] or match[2] or "" for cell in cells[:100].to_pylist() if (match := _UNIT.fullmatch(cell))]
+    unit = max(sorted(set(found)), key=found.count, default="")
+    return unit.strip() if 2 * found.count(unit) >= min(len(cells), 100) else ""
+
+
+def likely_decimals(cells: pa.Array, unit: str) -> str:
+    """The decimal marks that make numbers of the most cells: both for 12 and for 1,234."""
+    point, comma = (parse(cells, decimal, unit).null_count for decimal in ".,")
+    return "." * (point <= comma) + "," * (comma <= point)
+
+
+def first_code(cells: pa.Array) -> str | None:
+    lengths = pc.binary_length(cells)
+    suspects = pc.or_(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 15))
+    cells = cells.filter(suspects)
+    return cells.filter(pc.match_substring_regex(cells, CODE))[0].as_py() if count_matches(cells, CODE) else None

@@ -1,0 +1,158 @@
+"""A file as typed columns."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+
+import pyarrow as pa
+
+from jaxtree.files.formats import blaming, open_source
+from jaxtree.files.names import find_columns
+from jaxtree.files.options import ReadOptions
+from jaxtree.files.source import Source
+from jaxtree.files.spelling import Hints, Holds, Spelling, decimal_shown, guess
+
+DECIMAL_ROWS = 50  # rows of every column that are searched for the file's decimal mark
+
+
+class TableFile:
+    """An opened file, whose columns are named but not yet typed."""
+
+    def __init__(self, data: str | PathLike[str], options: ReadOptions) -> None:
+        self.data, self.options = data, options
+        with blaming(data, options):
+            self.source: Source = open_source(data, options)
+            self.names = self.source.names
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        """The position of each of these columns."""
+        with blaming(self.data, self.options):
+            return find_columns(wanted, self.names)
+
+    def select(self, columns: Mapping[str, int], holds: Mapping[str, Holds] | None = None) -> "Reader":
+        """Read the columns at these positions under these names. What `holds` does not say of them is guessed."""
+        with blaming(self.data, self.options):
+            return Reader(self, columns, holds or {})
+
+
+class Reader:
+    """Types are guessed from the first rows, and revised if later ones disagree, so they are settled after one pass."""
+
+    def __init__(self, file: TableFile, columns: Mapping[str, int], holds: Mapping[str, Holds]) -> None:
+        self._file, self._columns, self._holds = file, dict(columns), holds
+        source, options = file.source, file.options
+        head = {name: source.head.column(at) for name, at in columns.items()}
+        self._types = {name: cells.type for name, cells in head.items()}
+        self._evidence = {
+            name: cells.cast(pa.string())
+            for name, cells in head.items()
+            if file.names[columns[name]] in source.untyped or _needs_parsing(cells.type, holds.get(name))
+        }
+        hints = self._file_hints()
+        orders = {name: options.date_order or options.usual_date_order.get(name) for name in self._evidence}
+        self._hints = {name: replace(hints, holds=holds.get(name), date_order=order) for name, order in orders.items()}
+        self.spellings = {name: guess(cells, self._hints[name]) for name, cells in self._evidence.items()}
+        self._settled = not self.spellings
+        self._stale = False  # whether a batch of this pass was read by a spelling that has since changed
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The schema of every batch. For a text file, finding it takes a pass over the rows."""
+        if not self._settled:
+            for _ in self._pass():
+                pass
+        types = {name: _kept_type(declared, self._holds.get(name)) for name, declared in self._types.items()}
+        return pa.schema(types | {name: spelling.type for name, spelling in self.spellings.items()})
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Every row in the file's order, in bounded memory. Each call starts again from the first."""
+        schema = self.schema
+        return (pa.record_batch(batch.columns, schema=schema) for batch in self._pass())
+
+    def read(self, on_rows: Callable[[int], object] = lambda _: None) -> pa.Table:
+        """The whole table, in one pass unless the first rows were misleading."""
+        batches = []
+        for batch in self._pass():
+            batches.append(batch)
+            on_rows(batch.num_rows)
+        return pa.Table.from_batches(self.batches() if self._stale else batches, self.schema)
+
+    def _pass(self) -> Iterator[pa.RecordBatch]:
+        # A column that is wanted twice, once as text, has to come as text.
+        ordered = sorted(self.spellings.items(), key=lambda item: not item[1].plain)
+        spellings = {self._columns[name]: spelling for name, spelling in ordered}
+        n_rows, self._stale = 0, False
+        with blaming(self._file.data, self._file.options):
+            for arrays in self._file.source.batches(list(self._columns.values()), spellings):
+                columns = zip(self._columns, arrays, strict=True)
+                batch = pa.record_batch({name: self._values(name, cells, n_rows) for name, cells in columns})
+                n_rows += batch.num_rows
+                yield batch
+            for name, spelling in self.spellings.items():
+                if spelling.doubt:
+                    raise ValueError(f"Column {name!r} is ambiguous. {spelling.doubt}")
+        self._settled = True
+
+    def _values(self, name: str, cells: pa.Array, n_before: int) -> pa.Array:
+        spelling = self.spellings.get(name)
+        if spelling is None:
+            return _kept(cells, self._holds.get(name))
+        if cells.type == pa.float64():
+            return cells
+        cells = cells.cast(pa.string())
+        values, stray = spelling.parse(cells)
+        if not self._settled and (stray is not None or spelling.is_open_to(cells)):
+            revised = self._revise(name, cells[max(0, len(self._file.source.head) - n_before) :])
+            self._stale |= n_before > 0 and revised != spelling
+            values, stray = revised.parse(cells)
+        if stray is not None:
+            raise ValueError(self._stray_message(name, cells[stray].as_py(), n_before + stray + 1))
+        return values
+
+    def _revise(self, name: str, cells: pa.Array) -> Spelling:
+        """Guess again, with these cells beside those that were seen before."""
+        evidence = pa.concat_arrays([self._evidence[name], cells])
+        before, self.spellings[name] = self.spellings[name], guess(evidence, self._hints[name])
+        if not (before.doubt and self.spellings[name].doubt):  # cells that settle nothing need not pile up
+            self._evidence[name] = evidence
+        return self.spellings[name]
+
+    def _stray_message(self, name: str, cell: str, row: int) -> str:
+        holds = self.spellings[name].holds
+        advice = "" if name in self._holds else f" If the column is text, add --text {name!r}."
+        return (
+            f"Column {name!r} holds {holds}s, but row {row:,} of the data has {cell[:80]!r}. "
+            f"Correct it, or if it stands for no value, add --missing {cell.strip()[:80]!r}.{advice}"
+        )
+
+    def _file_hints(self) -> Hints:
+        """A column like 1,234 does not show its decimal mark, so it takes the other columns', if they agree."""
+        separator, options = self._file.source.separator, self._file.options
+        marks = {decimal_shown(cells[:DECIMAL_ROWS]) for cells in self._evidence.values()} - {None}
+        marks = marks or {options.usual_decimal.get(separator)} - {None}
+        marks |= {"."} if separator == "," else set()
+        agreed = next(iter(marks)) if len(marks) == 1 else None
+        return Hints(None, options.missing, options.decimal, agreed, separator != ";" and "," not in marks)
+
+
+def _is_text(declared: pa.DataType) -> bool:
+    declared = declared.value_type if pa.types.is_dictionary(declared) else declared
+    return declared in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _needs_parsing(declared: pa.DataType, holds: Holds | None) -> bool:
+    return holds not in (None, Holds.TEXT) and _is_text(declared)
+
+
+def _kept_type(declared: pa.DataType, holds: Holds | None) -> pa.DataType:
+    if holds is Holds.TEXT and not _is_text(declared):
+        return pa.string()
+    return pa.duration("ns") if pa.types.is_time(declared) else declared
+
+
+def _kept(cells: pa.Array, holds: Holds | None) -> pa.Array:
+    """A column that has a type of its own. A time of day becomes the time since midnight, which can be compared."""
+    wanted = _kept_type(cells.type, holds)
+    if pa.types.is_time(cells.type) and pa.types.is_duration(wanted):
+        cells = cells.cast(pa.time64("ns")).cast(pa.int64())
+    return cells if cells.type == wanted else cells.cast(wanted)

@@ -1,0 +1,279 @@
+"""The commands, from a user's file to predictions."""
+
+import csv
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn import metrics
+
+import jaxtree
+from jaxtree.cli import main, scores, training
+from jaxtree.cli.flags import PARAMETERS
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+EXACT = "--test-size 0 --ccp-alpha 0"
+
+
+def run(line, *more, ok=True):
+    result = CliRunner().invoke(main, [*line.split(), *map(str, more)], catch_exceptions=False)
+    assert (result.exit_code == 0) == ok, result.output
+    return result.stdout if ok else result.stderr
+
+
+def predicted(line):
+    return [row["prediction"] for row in csv.DictReader(io.StringIO(run(f"predict {line}")))]
+
+
+def write(name, text):
+    Path(name).write_text(text, encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shop():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"price": rng.integers(1, 400, 300) / 4, "region": rng.choice(["NA", "EU", "AS"], 300)})
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, 300), "D")
+    frame["sold"] = np.where((frame.price < 50) ^ (frame.region == "NA") ^ (rng.random(300) < 0.1), "yes", "no")
+    frame.loc[::17, "price"] = np.nan
+    frame.to_csv("shop.csv", index=False)
+    return frame
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "jaxtree", "--help"], capture_output=True, text=True
+    )
+    assert "predict" in done.stdout and not re.search(r"\b(numpy|jax|pandas|pyarrow|sklearn)\b", done.stderr)
+
+
+def test_a_real_process_in_an_ascii_locale():
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    words = ["train", "--config", CONFIGS / "id3-loan.toml", "-o", "m"]
+    done = subprocess.run([sys.executable, "-m", "jaxtree", *words], capture_output=True, encoding="utf-8", env=plain)
+    assert done.returncode == 0 and "有自己的房子" in done.stdout, done.stderr
+    tree = {"有自己的房子": {"是": "是", "否": {"有工作": {"是": "是", "否": "否"}}}}
+    assert json.loads(run("show m --format dict")) == tree
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("[!b]*.toml")), ids=lambda path: path.stem)
+def test_each_config_runs(config):
+    assert float(re.search(r"score: (?:accuracy|R²) (\d\.\d+)", run("train --config", config))[1]) > 0.2
+
+
+def test_flags_override_a_config(shop):
+    Path("sub").mkdir()
+    write(
+        "sub/c.toml",
+        'data = "../shop.csv"\ntarget = "sold"\noutput = "m"\nmax_depth = 1\nignore = "day"\nccp-alpha = 0',
+    )
+    run("train --config sub/c.toml --max-depth 2")
+    model = jaxtree.load("sub/m")
+    assert (model.max_depth, model.ccp_alpha, list(model.feature_names_in_)) == (2, 0, ["price", "region"])
+    for line, cause in ("max-dept = 1", "max-dept"), ("max-depth = 1.5", "max_depth"), ("max-depth =", "not TOML"):
+        write("c.toml", line)
+        assert cause in run("train shop.csv --target sold --config c.toml", ok=False)
+
+
+def test_every_parameter_has_a_flag():
+    names = {name for tasks in training.ESTIMATORS.values() for name in tasks.values()}
+    parameters = {parameter for name in names for parameter in getattr(jaxtree, name)().get_params()}
+    assert parameters - {"verbose", "categorical_features"} == set(PARAMETERS)
+
+
+def test_any_format_gives_the_librarys_tree(shop):
+    shop.to_parquet("shop.parquet")
+    shop.to_excel("shop.xlsx", index=False, startrow=2)
+    shop.to_csv("german.csv.gz", sep=";", decimal=",", date_format="%d.%m.%Y", na_rep="?")
+    model = jaxtree.DecisionTreeClassifier().fit(shop.drop(columns="sold"), shop.sold)
+    for data in "shop.csv", "shop.parquet", "shop.xlsx", "german.csv.gz":
+        run(f"train {data} --target SOLD {EXACT} -o m")
+        assert json.loads(run("show m --format dict")) == jaxtree.to_dict(model)
+        assert predicted("m german.csv.gz") == predicted("m shop.parquet") == list(model.predict(shop))
+
+
+def test_the_score_is_of_rows_that_training_never_saw(shop):
+    printed, held = run("train shop.csv --target sold --ccp-alpha 0"), training.held_out(len(shop), 0.2)
+    model = jaxtree.DecisionTreeClassifier().fit(shop.drop(columns="sold")[~held], shop.sold[~held])
+    assert f"accuracy {model.score(shop[held], shop.sold[held]):.4f} on {held.sum()} rows" in printed
+    assert training.held_out(100_000, 0.2).mean() == pytest.approx(0.2, abs=0.005)
+
+
+def test_cart_is_pruned_by_default(shop, monkeypatch):
+    run("train shop.csv --target sold --ccp-alpha 0 -o full")
+    assert "cross-validation" in run("train shop.csv --target sold -o pruned")
+    assert jaxtree.load("pruned").get_n_leaves() < jaxtree.load("full").get_n_leaves() / 2
+    monkeypatch.setattr(training, "CROSS_VALIDATED_ROWS", 100)
+    assert "a validation split" in run("train shop.csv --target sold")
+
+
+def test_train_says_how_it_read_the_file():
+    rows = [f"id{row},00{row % 3},{row % 7 or 'NA'},,{'ab'[row % 2] if row > 2 else ''}" for row in range(40)]
+    write("a.csv", "Report\nkey,code,size,blank,y\n" + "\n".join(rows))
+    printed = run(f"train a.csv --target y {EXACT}")
+    for line in "40 rows, 3 with no target", "1 line above", "key +left out", "code +text, 3 levels, codes like 000":
+        assert re.search(line, printed)
+    assert re.search("size +number, 5 missing\n +blank +left out", printed) and "trained on 37 rows" in printed
+    assert re.search("code +number\n +size +text", run(f"train a.csv --target y --number code --text size {EXACT}"))
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "said"),
+    [
+        ([0, 1, 2], "", r"classification, 3 classes .*--task regression"),
+        ([0, 1, 2], "--task regression", "regression"),
+        ([0, 1, 2], "--criterion poisson", "regression"),
+        (range(30), "", r"regression .*--task classification"),
+        (range(30), "--algorithm id3", "classification, 30 classes"),
+        ([0.5, 1], "", "regression"),
+        ([0.5, 1], "--text y", "classification, 2 classes"),
+    ],
+)
+def test_the_task(values, flags, said):
+    pd.DataFrame({"x": np.resize(values, 90), "y": np.resize(values, 90)}).to_csv("a.csv", index=False)
+    assert re.search(f"Task: {said}", run(f"train a.csv --target y {EXACT} {flags}"))
+
+
+def test_weights():
+    write("a.csv", "x,w,y\n1,1,a\n1,1,a\n1,5,b\n")
+    run(f"train a.csv --target y --weight w {EXACT} -o m")
+    assert predicted("m a.csv") == ["b"] * 3
+
+
+@pytest.mark.parametrize("labels", [("NA", "EU"), ("007", "7"), ("-1", "1"), ("FALSE", "TRUE"), ("-", "+")])
+def test_classes_are_written_as_they_were_read(labels):
+    write("a.csv", "x,y\n1,{}\n2,{}\n".format(*labels))
+    run(f"train a.csv --target y {EXACT} -o m")
+    assert predicted("m a.csv") == list(labels)
+    assert json.loads(run("evaluate m a.csv --json"))["accuracy"] == 1
+
+
+def test_a_new_file_is_read_as_the_training_file_was():
+    write("a.csv", "code;day;size;y\n" + "007;13/01/2024;1,5 kg;a\n7;13/01/2024;1,5 kg;b\nX1;?;gone;c\n")
+    write("b.csv", "CODE;day;size\n007;01/02/2024;1.000\n7;01/02/2024;gone\n")
+    run(f"train a.csv --target y --missing gone {EXACT} -o m")
+    assert predicted("m b.csv") == ["a", "b"]
+    write("b.csv", "code;day;size\n007;01/02/2024;3 lb\n")
+    assert "'lb'" in run("predict m b.csv", ok=False)
+    write("a.csv", "day,y\n13/01/2024,winter\n01/02/2024,winter\n13/06/2024,summer\n")
+    write("b.csv", "day\n01/07/2024\n")
+    run(f"train a.csv --target y {EXACT} -o m")
+    assert (predicted("m b.csv"), predicted("m b.csv --date-order mdy")) == (["summer"], ["winter"])
+
+
+def test_a_model_fitted_in_python_reads_files():
+    X = pd.DataFrame({"text": [" a", "b", "b", "b"], "level": pd.Categorical([1, 1, 2, 2])})
+    X["wait"] = pd.to_timedelta([1, 1, 1, 9], "h")
+    jaxtree.DecisionTreeClassifier().fit(X, [0, 1, 2, 3]).save("m")
+    X.assign(y=range(4)).to_csv("a.csv")
+    assert predicted("m a.csv") == list("0123")
+    assert "accuracy 1.0000" in run("evaluate m a.csv --target y")
+    jaxtree.DecisionTreeRegressor().fit([[0, 1], [0, 2]], [0.5, 0.1 + 0.2]).save("m")
+    write("a.csv", "0,2\n0,1\n")
+    assert predicted("m a.csv --no-header") == ["0.30000000000000004", "0.5"]
+
+
+def test_no_header():
+    write("a.csv", "a, 1, u\nb, 2, u\n")
+    write("b.csv", "2, u\n1, u\n")
+    run(f"train a.csv --no-header --target column1 {EXACT} -o m")
+    assert (predicted("m a.csv"), predicted("m b.csv")) == (["a", "b"], ["b", "a"])
+
+
+def test_one_output_row_for_each_input_row(shop):
+    run("train shop.csv --target sold -o m")
+    write("new.csv", "id,day,region,price\n007,2024-02-01,NA,1.50\n,,,\n=1+1,?,Mars,NA\n")
+    run("predict m new.csv --proba --keep id --keep price -o out.parquet")
+    found = pd.read_parquet("out.parquet")
+    assert list(found) == ["id", "price", "prediction", "probability_no", "probability_yes"]
+    assert list(found.price.fillna("")) == ["1.50", "", "NA"]
+    X = pd.DataFrame({"day": pd.to_datetime(["2024-02-01", None, None]), "region": ["NA", None, "Mars"]})
+    np.testing.assert_array_equal(found.iloc[:, 3:], jaxtree.load("m").predict_proba(X.assign(price=[1.5, None, None])))
+    assert run("predict m new.csv --keep id").splitlines()[3].startswith("'=1+1,")
+    write("new.csv", "day,region,price\n")
+    assert run("predict m new.csv").split() == ["prediction"]
+
+
+def test_evaluate_classes():
+    write("a.csv", "x,y\n1,a\n2,b\n3,c\n")
+    write("b.csv", "x,y\n1,a\n1,a\n1,b\n2,b\n2,new\n2,\n")
+    run(f"train a.csv --target y {EXACT} -o m")
+    found = json.loads(run("evaluate m b.csv --json"))
+    assert (found["rows"], found["rows_without_target"], found["accuracy"]) == (5, 1, 0.6)
+    assert found["confusion_matrix"] == [[2, 0, 0], [1, 1, 0], [0, 0, 0], [0, 1, 0]]
+    by_class = [("a", 2 / 3, 1, 2), ("b", 0.5, 0.5, 2), ("c", None, None, 0), ("new", None, 0, 1)]
+    assert [tuple(one.values()) for one in found["classes"]] == by_class
+    assert re.search(r"\na +0.6667 +1.0000 +2\n", run("evaluate m b.csv"))
+
+
+def test_regression_scores_add_up_over_batches():
+    truth, noise = np.random.default_rng(0).normal(size=(2, 100))
+    truth, tally = np.sort(truth) + 1e9, scores.NumberTally()
+    for rows in np.split(np.arange(100), [1, 30]):
+        tally.add(pd.Series(truth[rows]), (truth + noise)[rows])
+    peers = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
+    assert list(tally.scores().values()) == pytest.approx([score(truth, truth + noise) for score in peers], abs=1e-5)
+
+
+def test_show_and_plot(shop):
+    run("train shop.csv --target sold -o m")
+    model = jaxtree.load("m")
+    assert run("show m --format sql").strip() == jaxtree.export_sql(model).strip()
+    assert run("show m --format dot").startswith("digraph") and "region" in run("show m")
+    assert len(pd.read_csv(io.StringIO(run("show m --format rules")))) == len(jaxtree.export_rules(model))
+    for kind in "tree", "importances", "pruning":
+        run(f"plot m --kind {kind} -o {kind}.png")
+        assert Path(f"{kind}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_forest_is_repeatable(shop):
+    for name in "mn":
+        assert "3 trees" in run(f"train shop.csv --target sold --algorithm forest --n-estimators 3 -o {name}")
+    assert run("predict m shop.csv --proba") == run("predict n shop.csv --proba")
+    assert "--tree" in run("show m", ok=False) and run("show m --tree 0") != run("show m --tree 2")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train absent.csv --target y", "absent.csv"),
+        ("train shop.csv --target sould", "Did you mean 'sold'"),
+        ("train shop.csv --target sold --ignore nope", "'nope'"),
+        ("train shop.csv --target sold --ignore price --ignore day --ignore region", "no column to predict"),
+        ("train shop.csv --target sold --max-depth -1", "max_depth"),
+        ("train shop.csv --target sold --min-gain 0.1", "--min-gain does not apply"),
+        ("train shop.csv --target sold --task regression", "needs numbers"),
+        ("train shop.csv --target sold --encoding nope", "--encoding"),
+        ("train shop.csv --target sold --weight price", "missing in 18 rows"),
+        ("train shop.csv --target price --algorithm c45", "fractions"),
+        ("train shop.csv --target day", "dates"),
+        ("train shop.csv --target sold -o shop.csv", "would change the input"),
+        ("train shop.csv --target sold -o nowhere/m", "nowhere"),
+        ("train sklearn:nope --target target", "'iris'"),
+        ("train totals.csv --target y", "total"),
+        ("train ids.csv --target y", "2,000 classes"),
+        ("predict shop.csv shop.csv", "shop.csv"),
+        ("predict m totals.csv", "'price'"),
+        ("predict m shop.csv -o m", "would change the input"),
+        ("predict m shop.csv -o out.xlsx", ".parquet"),
+        ("plot m -o out.doc", ".png"),
+    ],
+)
+def test_a_mistake_is_named(shop, line, cause):
+    write("totals.csv", "name,y\na,1.5\nb,2\nTotal,3.5\n")
+    write("ids.csv", "x,y\n" + "".join(f"1,id{row}\n" for row in range(2000)))
+    jaxtree.DecisionTreeClassifier(max_depth=1).fit(shop[["price"]], shop.sold).save("m")
+    assert cause in run(line, ok=False)

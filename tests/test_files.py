@@ -1,0 +1,365 @@
+"""The readers: a file as people save it gives the values of a clean one, or an error that names the cause."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+from datetime import UTC, datetime, time, timedelta
+
+import openpyxl
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from jaxtree.files import delimited, source, writing
+from jaxtree.files.options import ReadOptions
+from jaxtree.files.spelling import Holds
+from jaxtree.files.table import TableFile
+
+CLEAN = "name,price,day,y\nZoë,1234.5,2024-01-15,a\nAnn Lee,,2024-02-03,b\nNA,-3.75,2024-03-21,a\n"
+VALUES = {
+    "name": ["Zoë", "Ann Lee", "NA"],
+    "price": [1234.5, None, -3.75],
+    "day": [datetime(2024, 1, 15), datetime(2024, 2, 3), datetime(2024, 3, 21)],
+    "y": ["a", "b", "a"],
+}
+
+
+def reader(path, columns=None, holds=None, **options):
+    file = TableFile(path, ReadOptions(expected=("y",), **options))
+    names = list(columns or file.names)
+    return file.select(dict(zip(names, file.find(names), strict=True)), holds)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return reader(tmp_path / name, **options).read().to_pydict()
+
+    return read
+
+
+@pytest.fixture
+def column(read):
+    def column(cells, separator="\t", **options):
+        return read(f"x{separator}y\n" + "".join(f"{cell}{separator}a\n" for cell in cells), **options)["x"]
+
+    return column
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr(source, "BATCH_ROWS", 300)
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("a\n", "a\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces around quotes": CLEAN.replace(",a", ', "a" ').replace(",b", ', "b"'),
+    "empty lines": CLEAN.replace("b\n", "b\n\n  \n") + "\n\n",
+    "title": "Sales, by day\n\n" + CLEAN,
+    "padded title": "Sales,,,\n,,,\n" + CLEAN,
+    "title that names the target": "Target:,y\n" + CLEAN,
+    "title of two lines": '"Sales\n2024"\n\n' + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "capitals": CLEAN.replace("name,price,day,y", "Name,PRICE,Day,Y"),
+    "separator after each row": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
+    "separator after the header": CLEAN.replace("y\n", "y,\n"),
+    "decomposed accents": CLEAN.replace("ë", "e\u0308"),
+    "no-break space": CLEAN.replace("Ann Lee", "Ann\xa0Lee"),
+    **{word: CLEAN.replace(",,", f",{word},") for word in ("?", "NA", "n/a", "NULL", "#DIV/0!", "-")},
+}
+
+
+@pytest.mark.parametrize("how", SAVED_AS)
+def test_a_file_as_people_save_it(read, how):
+    assert read(SAVED_AS[how], columns=VALUES) == VALUES
+
+
+def zipped(content):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("data.csv", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("a.csv.gz", gzip.compress),
+        ("a.CSV.BZ2", bz2.compress),
+        ("a.csv.xz", lzma.compress),
+        ("a.zip", zipped),
+        ("a.csv.zst", lambda content: pa.compress(content, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files(read, name, pack):
+    packed = pack(CLEAN.encode())
+    assert read(packed, name) == VALUES
+    with pytest.raises(ValueError, match=name):
+        read(packed[:-12], name)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gb18030", "utf-16"])
+def test_other_encodings_need_the_flag(read, encoding):
+    assert read(CLEAN.encode(encoding), encoding=encoding) == VALUES
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+
+
+def test_a_bad_byte_far_down_names_the_flag(read):
+    with pytest.raises(ValueError, match="--encoding"):
+        read(b"x,y\n" + b"1,a\n" * 9000 + b"2,\xe9\n")
+
+
+def test_a_path_is_never_a_pattern(read):
+    read("x,y\n1,a\n", "a1.csv")
+    assert read("x,y\n2,b\n", "a[1].csv") == read("x,y\n2,b\n", "*.csv") == {"x": [2], "y": ["b"]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "2", "1,000,000"], [1234.5, 2, 1e6]),
+        (["1.234,5", "2,5"], [1234.5, 2.5]),
+        (["1\u202f234,5", "1'000"], [1234.5, 1000]),
+        (["12,34,567", "1.5"], [1234567, 1.5]),
+        (["(3.5)", "4-", "\u22122", "+1e3", "inf"], [-3.5, -4, -2, 1000, float("inf")]),
+        (["$1,200.50", "-$3", "($4.00)"], [1200.5, -3, -4]),
+        (["12 kg", "3.5 kg", "NA"], [12, 3.5, None]),
+        (["45%", "7,5 %"], [45, 7.5]),
+        (["\uff11\uff12", "3"], [12, 3]),
+        (["1.234", "2.345"], [1.234, 2.345]),
+        (["0.1", "0.30000000000000004"], [0.1, 0.30000000000000004]),
+        (["TRUE", "false", ""], [True, False, None]),
+    ],
+)
+def test_numbers_and_truth_values(column, cells, values):
+    assert column(cells) == values
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "7", "12"],
+        ["007", "7", "X1"],
+        ["NA", "EU", "None"],
+        ["NA", "None", "-"],
+        ["9007199254740993", "9007199254740992"],
+        ["2", "3", "4", "5more"] * 5,
+        ["10-19", "20-29", "30-39"],
+        ["1.2.3", "1.10.2", "2.0.1"],
+        ["May", "June"],
+        ["3G", "4G", "5G"],
+    ],
+)
+def test_text_stays_text(column, cells):
+    assert column(cells) == cells
+
+
+@pytest.mark.parametrize(
+    "spell",
+    ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%m/%d/%y", "%Y年%m月%d日"],
+)
+def test_dates(column, spell):
+    assert column([day.strftime(spell) for day in VALUES["day"]]) == VALUES["day"]
+
+
+def test_times_of_day_and_zones(column):
+    assert column(["1/13/2024 3:04 PM", "1/14/2024"]) == [datetime(2024, 1, 13, 15, 4), datetime(2024, 1, 14)]
+    noon = datetime(2024, 1, 1, 12, tzinfo=UTC)
+    assert column(["2024-01-01T12:00:00Z", "2024-01-01 14:00+02:00"]) == [noon, noon]
+    with pytest.raises(ValueError, match="row 3"):
+        column(["2024-01-01T12:00:00Z", "2024-01-02T12:00:00Z", "2024-01-01T12:00:00"])
+
+
+def test_day_against_month_is_never_guessed(column):
+    cells = ["01/02/2024", "03/04/2024"]
+    with pytest.raises(ValueError, match=r"'x'.*01/02/2024.*--date-order dmy or --date-order mdy"):
+        column(cells)
+    assert column(cells, date_order="dmy")[0] == datetime(2024, 2, 1)
+    assert column(cells, date_order="mdy")[0] == datetime(2024, 1, 2)
+
+
+def test_decimal_against_thousands_is_never_guessed(column, read):
+    for cell in "1.234", "1,234":
+        with pytest.raises(ValueError, match="--decimal"):
+            column([cell, "5"], ";")
+    assert column(["1.234", "5"], ";", decimal=",") == [1234, 5]
+    assert read("x;z;y\n1.234;0,5;a\n")["x"] == [1234]
+    assert read("x;z;y\n1.234;0.5;a\n")["x"] == [1.234]
+    with pytest.raises(ValueError, match="--decimal"):
+        read('x,z,y\n1.234,"0,5",a\n')
+
+
+def test_a_stray_word_among_numbers(column):
+    cells = ["1.5", "2", "about 3", "4"]
+    with pytest.raises(ValueError, match=r"'x'.*row 3.*'about 3'.*--missing.*--text"):
+        column(cells)
+    assert column(cells, missing=("about 3",)) == [1.5, 2, None, 4]
+    assert column(cells, holds={"x": Holds.TEXT}) == cells
+    with pytest.raises(ValueError, match="unknown"):
+        column([*range(20), *["unknown"] * 20])
+
+
+@pytest.mark.parametrize("cells", [["1.5", "2,5"], ["2024-01-15", "16/01/2024"]])
+def test_two_spellings_do_not_make_text(column, cells):
+    with pytest.raises(ValueError, match="'x'"):
+        column(cells * 5)
+
+
+def test_a_number_can_stand_for_no_value(column):
+    assert column(["1.5", "-999", "2"], missing=("-999",)) == [1.5, None, 2]
+    assert column(["1", "-999", "2"], missing=("-999",)) == [1, None, 2]
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    ("early", "late", "values"),
+    [
+        ("7", "007", ["7", "007"]),
+        ("7", "0,5", [7, 0.5]),
+        ("", "2.5", [None, 2.5]),
+        ("NA", "EU", ["NA", "EU"]),
+        ("NA", "2024-01-15", [None, datetime(2024, 1, 15)]),
+        ("0.5", " 1,000.5", [0.5, 1000.5]),
+        ("01/02/2024", "01/13/2024", [datetime(2024, 1, 2), datetime(2024, 1, 13)]),
+        ("01/02/2024", "13/01/2024", [datetime(2024, 2, 1), datetime(2024, 1, 13)]),
+        ("1.234", "2,5", [1234, 2.5]),
+    ],
+)
+def test_a_late_cell_decides_for_the_whole_column(column, tmp_path, early, late, values):
+    expected = [values[0]] * 2000 + [values[1]]
+    assert column([early] * 2000 + [late], ";") == expected
+    streamed = reader(tmp_path / "data.csv")
+    for _ in range(2):
+        batches = list(streamed.batches())
+        assert len(batches) > 1 and all(batch.schema == streamed.schema for batch in batches)
+        assert pa.Table.from_batches(batches)["x"].to_pylist() == expected
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    ("early", "late", "cause"), [("0.5", "oops", "row 2,001"), ("7", "oops", "row 2,001"), ("7", "1,234", "--decimal")]
+)
+def test_a_late_mistake_is_found(column, early, late, cause):
+    with pytest.raises(ValueError, match=cause):
+        column([early] * 2000 + [late], ";")
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("odd", ['\n  \n1500,"a"\n', '1500,"a\nb"\n', '1500, "a"\n'])
+def test_no_row_is_lost_or_repeated_where_the_parsers_change_over(read, odd):
+    lines = [odd if row == 1500 else f"{row},a\n" + "\n" * (row % 97 == 0) for row in range(3000)]
+    assert read("title\n\nx,y\n" + "".join(lines))["x"] == list(range(3000))
+
+
+@pytest.mark.parametrize("line", ["1", "1,a,b", "1,a,", '1,"a', '1,"a\n2,b\n3,"c"'])
+@pytest.mark.parametrize("before", [3, 2000])
+def test_a_broken_line_is_named(read, line, before):
+    with pytest.raises(ValueError, match=f"(?i)line {before + 2:,} "):
+        read("x,y\n" + "1,a\n" * before + line + "\n" + "1,a\n" * 5)
+
+
+def test_a_row_of_missing_values_is_a_row(read):
+    assert read("x,y\n1,a\n,\n2,b\n")["x"] == read("y\n1\n\n2\n")["y"] == [1, None, 2]
+
+
+def test_no_header(read):
+    assert read("1,5;a\n2,5;b\n", header=False) == {"column1": [1.5, 2.5], "column2": ["a", "b"]}
+
+
+def test_names(read):
+    assert read("x,X,y\n1,2,a\n", columns=["X"]) == {"X": [2]}
+    with pytest.raises(ValueError, match="More than one column is named 'x'"):
+        read("x,x,y\n1,2,a\n", columns=["x"])
+    with pytest.raises(ValueError, match="Did you mean 'price'"):
+        read(CLEAN, columns=["prize"])
+
+
+def test_too_many_columns(read, monkeypatch):
+    monkeypatch.setattr(source, "MAX_COLUMNS", 3)
+    with pytest.raises(ValueError, match="limit is 3"):
+        read(CLEAN)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("data")
+    codes = {"code": ["007", 7, "X1"]}
+    for row in [["Sales"], [], [*VALUES, *codes], *zip(*(VALUES | codes).values(), strict=True)]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert reader(tmp_path / "a.xlsx").read().to_pydict() == VALUES | {"code": ["007", "7", "X1"]}
+    assert reader(tmp_path / "a.xlsx", sheet="Sheet").schema.names == ["Read me first"]
+    with pytest.raises(ValueError, match="'Sheet', 'data'"):
+        reader(tmp_path / "a.xlsx", sheet="other")
+
+
+def test_arff(read, tmp_path):
+    head = "% note\n@RELATION r\n@attribute 'a b' {是,'x, y',unused}\n@attribute\tn\tinteger\n"
+    head += '@attribute d date "yyyy-MM-dd"\n@attribute y string\n@data\n'
+    found = read(head + "是,1.5,2024-01-15,007\n'x, y',?,?,NA\n", "a.arff")
+    assert found == {"a b": ["是", "x, y"], "n": [1.5, None], "d": [datetime(2024, 1, 15), None], "y": ["007", "NA"]}
+    assert reader(tmp_path / "a.arff").read()["a b"].chunk(0).dictionary.to_pylist() == ["是", "x, y", "unused"]
+    with pytest.raises(ValueError, match="line 8"):
+        read(head + "other,1,?,a\n", "a.arff")
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    parquet.write_table(pa.table({"x": ["1", " 2"], "t": [time(1), None], "y": [1, 2]}), tmp_path / "a[1].parquet")
+    found = reader(tmp_path / "a[1].parquet").read().to_pydict()
+    assert found == {"x": ["1", " 2"], "t": [timedelta(hours=1), None], "y": [1, 2]}
+    found = reader(tmp_path / "a[1].parquet", holds={"x": Holds.NUMBER, "y": Holds.TEXT}).read().to_pydict()
+    assert (found["x"], found["y"]) == ([1, 2], ["1", "2"])
+
+
+def test_a_folder_is_one_table(tmp_path):
+    for name, cells in {"k=a/part-10": [3.5], "k=a/part-2": [1, 2], "k=b/part-0": [None]}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        parquet.write_table(pa.table({"y": cells}), tmp_path / f"{name}.parquet", row_group_size=1)
+    (tmp_path / "_SUCCESS").touch()
+    assert reader(tmp_path).read().to_pydict() == {"y": [1, 2, 3.5, None], "k": ["a", "a", "a", "b"]}
+    parquet.write_table(pa.table({"z": [1]}), tmp_path / "k=b/part-1.parquet")
+    with pytest.raises(ValueError, match=r"part-1\.parquet"):
+        reader(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx", "a.arff", "a.csv.gz"])
+def test_an_empty_file_is_named(read, name):
+    with pytest.raises(ValueError, match=name):
+        read("", name)
+
+
+def test_formulas_are_written_as_text(tmp_path):
+    cells = ["=1+1", "@x", "-2+3", "+cmd", "-1", "+", "<=50K", 'a,"b"\nc']
+    writing.write_file([pa.record_batch({"=name": cells})], tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(newline="") as file:
+        assert [cell for (cell,) in csv.reader(file)] == ["'=name", *("'" + cell for cell in cells[:4]), *cells[4:]]
+    writing.write_file([pa.record_batch({"x": cells})], tmp_path / "a.parquet")
+    assert parquet.read_table(tmp_path / "a.parquet")["x"].to_pylist() == cells
+
+
+def test_half_an_output_is_never_left(tmp_path):
+    def failing():
+        yield pa.record_batch({"x": [1]})
+        raise ValueError("halfway")
+
+    (tmp_path / "a.csv").write_text("before")
+    with pytest.raises(ValueError, match="halfway"):
+        writing.write_file(failing(), tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="halfway"):
+        writing.write_stream(failing(), stream := io.BytesIO())
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"] and not stream.getvalue()
