@@ -29,8 +29,8 @@ def save_model(model: Estimator, path: str | os.PathLike[str]) -> None:
     fitted = {key: value for key, value in vars(model).items() if _is_fitted_state(key)}
     arrays: list[np.ndarray] = []
     try:
-        _check(model)  # what would not load is never written
         document = {"model": name, "parameters": _encode(settings, arrays), "fitted": _encode(fitted, arrays)}
+        _restore(document, arrays)  # what would not load is never written
         container.write(path, document, arrays)
     except ValueError as error:
         raise ValueError(f"Cannot save {os.fspath(path)}: {error}") from error

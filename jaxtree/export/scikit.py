@@ -9,9 +9,9 @@ from sklearn.tree._tree import Tree as SklearnTree
 
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Kind
-from jaxtree.export.conditions import paths
 from jaxtree.export.view import View
 from jaxtree.predict import descend, spreads
+from jaxtree.tree import Tree
 
 CRITERIA = {
     "gini": "gini",
@@ -33,7 +33,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     view = View.of(model)
     _refuse_other_splits(view)
     thresholds = _float32_thresholds(view.tree.threshold)
-    _refuse_nodes(view, _too_fine(view, thresholds) if X is None else _crossed(view, thresholds, X))
+    _refuse_nodes(view, _too_fine(view.tree, thresholds) if X is None else _crossed(view, thresholds, X))
     regression = view.classes is None
     criterion = getattr(model, "criterion", None)
     copy = (sklearn_tree.DecisionTreeRegressor if regression else sklearn_tree.DecisionTreeClassifier)(
@@ -73,18 +73,17 @@ def _float32_thresholds(thresholds: np.ndarray) -> np.ndarray:
     return np.where(down, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def _too_fine(view: View, rounded: np.ndarray) -> np.ndarray:
+def _too_fine(tree: Tree, rounded: np.ndarray) -> np.ndarray:
     """The splits whose threshold is out of float32's range, or between its integers, or merges with one above it."""
-    exact = view.tree.threshold
-    size, limits = np.abs(np.where(np.isfinite(exact), exact, 0)), np.finfo(np.float32)
+    size, limits = np.abs(np.where(np.isfinite(tree.threshold), tree.threshold, 0)), np.finfo(np.float32)
     faulty = (size > limits.max) | ((size > 0) & (size < limits.smallest_subnormal))
     with np.errstate(over="ignore", invalid="ignore"):
         step = np.spacing(np.abs(rounded)).astype(float)
         faulty |= (size >= FLOAT32_INTEGERS) & (size % (step / 2) != 0)
-    for node, path in paths(view.tree, view.schema):
-        if not view.tree.is_leaf[node] and (above := path.get(view.schema.columns[view.tree.feature[node]].name)):
-            bounds = [bound for bound in (above.low, above.high) if bound is not None]
-            faulty[node] |= any(abs(float(exact[node]) - bound) < step[node] for bound in bounds)
+    nodes = above = np.flatnonzero(~tree.is_leaf)
+    while (below := above > 0).any():
+        nodes, above = nodes[below], tree.parent[above[below]]
+        faulty[nodes] |= (tree.feature[nodes] == tree.feature[above]) & (rounded[nodes] == rounded[above])
     return np.flatnonzero(faulty)
 
 
@@ -106,7 +105,7 @@ def _refuse_nodes(view: View, nodes: np.ndarray) -> None:
         name, threshold = view.schema.columns[view.tree.feature[nodes[0]]].name, float(view.tree.threshold[nodes[0]])
         raise ValueError(
             f"scikit-learn rounds to float32, which cannot keep apart the two sides of {name!r} <= {threshold!r}. "
-            "Shift or scale that column, or fit on float32."
+            "Shift or scale that column, or fit on float32. If no row lies that near, pass the table as X to check it."
         )
 
 

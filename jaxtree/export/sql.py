@@ -54,13 +54,18 @@ class Writer:
 
     def vote(self) -> str:
         """C4.5's vote: each node that a part of the row stops in adds its class shares, times that part."""
+        shares = self.view.tree.output.T
         if self.class_index is not None:
-            return self._probability(self.class_index)
+            return self._mean(shares[self.class_index])
         assert self.view.classes is not None
+        if len(shares) == 2:  # one sum decides, with no subquery
+            first, second = map(literal, self.view.classes)
+            lead = self._mean(shares[1] - shares[0])
+            return f"CASE WHEN ROUND({lead}, {VOTE_DIGITS}) > 0 THEN {second} ELSE {first} END"
         taken = "".join([*self.view.schema.names, *self.predicates.columns.values()]).lower()
         label, rank, score = (_unlike(taken, word) for word in ("jaxtree_label", "jaxtree_rank", "jaxtree_score"))
         rows = [
-            f"SELECT {literal(name)} AS {label}, {index} AS {rank}, {self._probability(index)} AS {score}"
+            f"SELECT {literal(name)} AS {label}, {index} AS {rank}, {self._mean(shares[index])} AS {score}"
             for index, name in enumerate(self.view.classes)
         ]
         union = "\nUNION ALL ".join(rows)
@@ -97,9 +102,9 @@ class Writer:
         index = self.class_index
         return literal(self.view.prediction(node) if index is None else self.view.tree.output[node, index])
 
-    def _probability(self, index: int) -> str:
-        shares = self.view.tree.output[:, index]
-        terms = [f"{literal(shares[node])} * {part}" for node, part in self._stops if shares[node]]
+    def _mean(self, values: np.ndarray) -> str:
+        """Of a value for each node, over the nodes that the row stops in."""
+        terms = [f"{literal(values[node])} * {part}" for node, part in self._stops if values[node]]
         return _chain("\n  + ", terms) or "0e0"
 
     @cached_property

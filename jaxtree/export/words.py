@@ -29,11 +29,11 @@ class Wording:
     def phrase(self, condition: Condition) -> str:
         """One branch's condition without the name of its column."""
         if condition.is_empty:
-            return "is missing" if condition.missing else "is any other level"
+            return "is missing"
         if condition.has_levels:
             return self._levels(condition) + _or_missing(condition)
         if condition.low is None and condition.high == math.inf:
-            return "is not missing" if not condition.missing else "is anything"
+            return "is not missing"
         if condition.column.kind is Kind.BOOL:
             return f"= {condition.low is not None}{_or_missing(condition)}"
         if condition.low is None:

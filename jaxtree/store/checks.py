@@ -1,5 +1,6 @@
 """Whether what a file holds is valid. The kernels index with these arrays and check no bounds."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
 def _is_column(column: Any) -> bool:
     types = {"name": str, "kind": Kind, "levels": tuple, "origin": int, "zone": str | None}
     typed = isinstance(column, Column) and all(isinstance(getattr(column, name), kind) for name, kind in types.items())
-    return typed and len(set(column.levels)) == len(column.levels)
+    return typed and all(isinstance(level, Hashable) for level in column.levels)
 
 
 def _check_arrays(tree: Tree, n_outputs: int) -> None:

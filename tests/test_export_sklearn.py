@@ -1,0 +1,85 @@
+"""The scikit-learn copy, in scikit-learn and in the tools that it is for."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import datasets, tree
+
+from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, to_sklearn
+
+
+@pytest.fixture(scope="module")
+def wine():
+    X, y = datasets.load_wine(return_X_y=True)
+    return X.astype(np.float32), y
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, ID3Classifier, C45Classifier])
+def test_the_copy_is_the_same_tree(kind, dtype):
+    X, y = datasets.load_wine(return_X_y=True, as_frame=True)
+    X = X.astype(dtype)
+    model = kind().fit(X, y.map(dict(enumerate("abc"))))
+    copy = to_sklearn(model)
+    assert type(copy) is tree.DecisionTreeClassifier
+    assert_array_equal(copy.apply(X), model.apply(X))
+    assert_array_equal(copy.predict(X), model.predict(X))
+    assert_allclose(copy.predict_proba(X), model.predict_proba(X))
+    assert_allclose(copy.feature_importances_, model.feature_importances_)
+
+
+def test_missing_values_take_the_same_side(wine):
+    X, y = wine
+    gaps = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    for training in (X, gaps):
+        model = DecisionTreeRegressor().fit(training, y)
+        assert_array_equal(to_sklearn(model).predict(gaps), model.predict(gaps))
+
+
+def test_neighbours_in_float32_stay_apart():
+    X = (np.arange(9, dtype=np.int32) + np.float32(2**24).view(np.int32) - 4).view(np.float32)[:, None]
+    assert to_sklearn(DecisionTreeClassifier().fit(X, range(9))).predict(X).tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("values", [[20260130, 20260131], [1e300, 2e300], [1e-60, 2e-60], [1, 1 + 1e-12, 1 + 2e-12]])
+def test_sides_that_float32_merges_are_refused(values):
+    X = pd.DataFrame({"id": values})
+    model = DecisionTreeClassifier().fit(X, range(len(X)))
+    with pytest.raises(ValueError, match=r"float32.*'id'"):
+        to_sklearn(model)
+
+
+def test_a_table_settles_what_the_thresholds_cannot():
+    near, far = np.array([[1.0], [1 + 1e-12]]), np.array([[0], [40520261]])
+    with pytest.raises(ValueError, match="float32"):
+        to_sklearn(DecisionTreeClassifier().fit(near, [0, 1]), near)
+    assert to_sklearn(DecisionTreeClassifier().fit(far, [0, 1]), far).predict(far).tolist() == [0, 1]
+
+
+def test_other_splits_are_refused():
+    with pytest.raises(ValueError, match="nominal column 'x'"):
+        to_sklearn(DecisionTreeClassifier().fit(pd.DataFrame({"x": ["a", "b"]}), [0, 1]))
+    with pytest.raises(ValueError, match="every branch"):
+        to_sklearn(C45Classifier().fit(np.array([[0, 0, 0, 1, 1, 1, np.nan]]).T, [0, 0, 0, 1, 1, 1, 1]))
+
+
+def test_shap_explains_the_models_own_output(wine):
+    import shap
+
+    X, y = wine
+    model = DecisionTreeClassifier(max_depth=3).fit(X, y)
+    explainer = shap.TreeExplainer(to_sklearn(model))
+    assert_allclose(explainer.shap_values(X).sum(1) + explainer.expected_value, model.predict_proba(X), atol=1e-9)
+
+
+def test_onnxruntime_predicts_the_same(wine):
+    import onnxruntime
+    import skl2onnx
+
+    X, y = wine
+    model = DecisionTreeClassifier(max_depth=3).fit(X, y)
+    graph = skl2onnx.to_onnx(to_sklearn(model), X[:1], options={"zipmap": False})
+    labels, shares = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(shares, model.predict_proba(X), atol=1e-6)
