@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     import jax
 
-GPU_CELLS = 1 << 26  # device="auto" leaves a smaller table on the CPU, which is done before a GPU has compiled
+GPU_CELLS = 1 << 28  # device="auto" leaves a smaller table on the CPU, which is done before a GPU has compiled
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 _first_process = cache(os.getpid)

@@ -31,7 +31,7 @@ class LevelScores(NamedTuple):
 
 
 class BestSplits(NamedTuple):
-    """Each is [nodes], or with `per_feature` [nodes, features]. `gain` is the highest, and -inf if there is no split."""
+    """Each is [nodes], or with `per_feature` [nodes, features]. `gain` is the highest, or -inf without a split."""
 
     feature: Array
     gain: Array
@@ -45,9 +45,9 @@ class BestSplits(NamedTuple):
 
 def level_histograms(
     bins: Integer[ArrayLike, "rows features"],
-    labels: Integer[ArrayLike, "#rows *terms"],
+    labels: Integer[ArrayLike, "#rows *#terms"],
     nodes: Integer[ArrayLike, " rows"] | None = None,
-    weights: Integer[ArrayLike, "rows *terms"] | None = None,
+    weights: Integer[ArrayLike, "#rows *#terms"] | None = None,
     *,
     n_channels: int,
     n_nodes: int = 1,

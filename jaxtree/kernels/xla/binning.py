@@ -61,8 +61,8 @@ class Binner:
     """Bins blocks of rows, as kernels/numba/binning.py does. Any number of threads may call it at once."""
 
     def __init__(self, bins: Bins, device: jax.Device) -> None:
-        self._bins, self._shards = bins, Shards([device])
-        self._grids = cache(partial(_grids_on, self._shards, bins))
+        self._bins, self._device = bins, device
+        self._grids = cache(partial(_grids_on, Shards([device]), bins))
 
     def __call__(
         self, block: np.ndarray, narrow: np.ndarray, wide: np.ndarray
@@ -71,6 +71,7 @@ class Binner:
         (has_missing, strange_columns), strange_rows = np.zeros((2, n_features), bool), np.zeros(n_rows, bool)
         usual = BLOCK_CELLS // max(n_features, 16)
         height = min(size_class(n_rows, 1024), usual) if n_rows <= usual else size_class(n_rows, 64)
+        shards = Shards([self._device], hasty=height < usual)
         for is_wide, (out, features) in enumerate([(narrow, self._bins.narrow), (wide, self._bins.wide)]):
             if not out.size:
                 continue
@@ -78,8 +79,8 @@ class Binner:
             search = Search(steps, out.dtype.type, bool(self._bins.lossless[features].any()))
             values = block if len(features) == n_features else block[:, features]
             # Padding repeats a row, so that it raises no flag of its own.
-            found, has_missing[features], strange_columns[features], rows = self._shards.fetch(
-                self._shards.run(bin_block, search, padded(values, height, values[0]), grids)
+            found, has_missing[features], strange_columns[features], rows = shards.fetch(
+                shards.run(bin_block, search, padded(values, height, values[0]), grids)
             )
             out[:], strange_rows = found[:n_rows], strange_rows | rows[:n_rows]
         return has_missing, strange_columns, strange_rows

@@ -133,7 +133,7 @@ def _add(shape: Shape, sums: Array, *rows: Array) -> Array:
 
 
 def _ranked(bins: Array) -> tuple[Array, Array]:
-    """For bins [jobs, slots, features], how many of the job's are lower; and [jobs, features, slots], each rank's bin."""
+    """For bins [jobs, slots, features], how many of the job's are lower. Then each rank's bin, by feature."""
     n_jobs, n_slots, n_features = bins.shape
     if n_slots > COMPARED_SLOTS:
         columns = bins.swapaxes(1, 2)

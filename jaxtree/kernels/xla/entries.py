@@ -1,5 +1,6 @@
 """The table and its entries on the devices. Entries stay in place from level to level, and only their nodes change."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,7 +12,7 @@ from jaxtree import ragged
 from jaxtree.kernels.interface import Frames, Plan, Roots, to_fixed_point
 from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.shards import Shards
-from jaxtree.kernels.xla.strategy import STRATEGIES, size_class
+from jaxtree.kernels.xla.strategy import size_class, strategy_for
 
 NO_NODE = np.iinfo(np.int32).max  # of padding, and of entries that have reached a leaf
 MOST_ENTRIES = 7 << 28  # on one device, so that padded places fit int32
@@ -41,16 +42,13 @@ class Channels(NamedTuple):
 class Workspace:
     """What holds for a whole fit. A process gives its own rows, and each of its devices gets an equal run of them."""
 
-    def __init__(self, plan: Plan, shards: Shards) -> None:
-        self.plan, self.shards, self.strategy = (
-            plan,
-            shards,
-            STRATEGIES.get(shards.local[0].platform, STRATEGIES["gpu"]),
-        )
+    def __init__(self, plan: Plan, devices: Sequence[jax.Device]) -> None:
+        self.plan, self.strategy, shards = plan, strategy_for(devices[0].platform), Shards(devices)
         n_rows, n_features = plan.data.shape
         self._run = max(1, -(-n_rows // len(shards.local)))
         height = shards.most(self._run)
         self.is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
+        self.shards = Shards(devices, hasty=self.is_small)
         self.narrow, self.wide = (self._share_out(matrix, height) for matrix in (plan.data.narrow, plan.data.wide))
         counts = plan.n_classes and not plan.rule.weighted and height * shards.count < 2**31
         self.channels = Channels(plan.n_classes, plan.rule.counts_rows, np.int32 if counts else np.int64)

@@ -34,7 +34,7 @@ class Fit(NamedTuple):
 
 def first_level(plan: Plan, roots: Roots, devices: Sequence[jax.Device]) -> "XlaLevel":
     """`plan.data`, `plan.target` and `roots` are this process's own rows. The level's results are those of all."""
-    space = Workspace(plan, Shards(devices))
+    space = Workspace(plan, devices)
     entries = space.entries(roots)
     return _in_turn(Fit(space, Searcher(space, len(entries.node))), 0, entries, len(roots.sizes))
 

@@ -4,15 +4,15 @@ An argument is either OWN, divided among the devices along its first axis, or SH
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache, partial
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
 from jaxtree.runtime.devices import is_local
 from jaxtree.runtime.programs import COMPILER_OPTIONS
@@ -22,6 +22,12 @@ OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
 # Here one thread calls the programs, so XLA keeps its own threads.
 CPU_OPTIONS = {name: value for name, value in COMPILER_OPTIONS.items() if name != "xla_disable_hlo_passes"}
+# On a small table nearly all the time goes to compiling, and these make that several times faster.
+HASTY_OPTIONS = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+}
 
 
 class Program(NamedTuple):
@@ -36,15 +42,29 @@ def program(*takes: PartitionSpec, gives: Any = SHARED, donates: tuple[int, ...]
 
 
 @lru_cache(maxsize=1024)
-def jitted(program: Program, setting: Hashable, mesh: Mesh) -> Any:
+def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False) -> Any:
     function = partial(program.function, setting)
     function.__name__ = program.function.__name__  # type: ignore[attr-defined]
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=program.takes, out_specs=program.gives, check_vma=False),
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in program.takes),
         donate_argnums=program.donates,
-        compiler_options=CPU_OPTIONS if mesh.devices[0].platform == "cpu" else None,
+        compiler_options=_options(mesh.devices[0].client, hasty),
     )
+
+
+@cache
+def _options(client: Any, hasty: bool) -> dict[str, Any]:
+    """Options come and go between releases of XLA, which refuses any that it does not know."""
+    if client.platform != "cpu":
+        return {}
+    here, known = SingleDeviceSharding(client.local_devices()[0]), {}
+    trial = jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0))
+    for name, value in (CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS).items():
+        with suppress(jax.errors.JaxRuntimeError):
+            trial.compile({name: value})
+            known[name] = value
+    return known
 
 
 @contextmanager
@@ -57,15 +77,15 @@ def exact() -> Iterator[None]:
 class Shards:
     """Where devices span processes, each process must make the same calls in the same order."""
 
-    def __init__(self, devices: Sequence[jax.Device]) -> None:
-        self.mesh = Mesh(np.array(devices), (AXIS,))
+    def __init__(self, devices: Sequence[jax.Device], hasty: bool = False) -> None:
+        self.mesh, self._hasty = Mesh(np.array(devices), (AXIS,)), hasty
         self.local = list(filter(is_local, devices))
         self.count = len(devices)
 
     def run(self, program: Program, setting: Hashable, *arguments: Any) -> Any:
         """Start a program, without waiting for it."""
         with exact():
-            return jitted(program, setting, self.mesh)(*arguments)
+            return jitted(program, setting, self.mesh, self._hasty)(*arguments)
 
     def fetch(self, results: Any) -> Any:
         """SHARED results as NumPy arrays. This is the only place where the host waits for the devices."""

@@ -22,6 +22,10 @@ GPU = Strategy(
 STRATEGIES = {"cpu": CPU, "gpu": GPU}
 
 
+def strategy_for(platform: str) -> Strategy:
+    return STRATEGIES.get(platform, STRATEGIES["gpu"])
+
+
 def size_class(count: int, least: int, growth: int = 4) -> int:
     """Every new shape is a new program to compile, so counts are padded to the next of a few."""
     while least < count:

@@ -14,7 +14,7 @@ from jaxtree.kernels.xla.strategy import size_class
 
 
 class Tally(NamedTuple):
-    """Reductions by node. Entries take turns among `replicas` copies of the result, so that few wait for one another."""
+    """Reductions by node. Entries take turns among `replicas` copies of the result, so that they seldom meet."""
 
     channels: Channels
     n_nodes: int  # padded. The last is never a real one, and so stands for NO_NODE where indices are clipped.

@@ -31,7 +31,7 @@ class Kind(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Features of one kind, as places in a query's lists. Where a list has too few, its first stands in for the rest."""
+    """Features of one kind, as places in a query's lists. Where a list has too few, the first is repeated."""
 
     kind: Kind
     places: np.ndarray  # [lists, features]
