@@ -1,5 +1,7 @@
 """One typed column as numbers: at training, where its type is learned, and at prediction, where it is followed."""
 
+from datetime import date, datetime
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,31 @@ from pandas.api import types
 
 from jaxtree.data.schema import UNSEEN, Column, Kind
 
-IDENTIFIER_ROWS = 20  # a text column is an identifier if it has this many values
-IDENTIFIER_SHARE = 0.9  # and this share of them is distinct
+IDENTIFIER_ROWS = 20  # in a table of this many rows, a text column is an identifier
+IDENTIFIER_SHARE = 0.9  # if this share of its values is distinct
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+EXACT_SECONDS = 2**32  # this near the origin, nanoseconds in float64 still tell microseconds apart
+
+# No value of one family equals a value of another. A datetime is also a date, so it comes first.
+FAMILIES: dict[str, Any] = {
+    "text": str,
+    "bytes": bytes,
+    "numbers": Number | np.bool_,
+    "timestamps": datetime,
+    "dates": date,
+}
 
 
 def from_arrow(values: Any) -> pd.Series:
-    """An Arrow column in the pandas type that means the same. pandas' own choice for these is `object`."""
+    """An Arrow column in the pandas type that means the same. Left to itself, pandas would round or box some."""
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string()).cast(pa.float64())  # through text, to round as a parser would
-    return values.to_pandas(date_as_object=False, types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    series = values.to_pandas(date_as_object=False, types_mapper=nullable.get if values.null_count else None)
+    if pa.types.is_dictionary(values.type) and not values.type.ordered:
+        return series.cat.reorder_categories(series.cat.categories.sort_values())  # they come in the rows' order
+    return series
 
 
 def blank(n_rows: int) -> np.ndarray:
@@ -76,9 +92,12 @@ def _ticks(values: pd.Series) -> tuple[np.ndarray, int]:
 
 
 def _origin(values: pd.Series) -> int:
-    """Counted from 1970, float64 tells microseconds apart. Finer times are counted from the middle of the column."""
+    """Times too fine or too far off to be told apart from 1970 are counted from their middle value."""
     ticks, unit = _ticks(values.dropna())
-    return int(np.median(ticks)) // NANOSECONDS["s"] if unit == 1 and (ticks % 1000).any() else 0
+    per_second = NANOSECONDS["s"] // unit
+    is_fine = unit == 1 and (ticks % 1000).any()
+    is_far = unit == NANOSECONDS["us"] and np.abs(ticks).max(initial=0) > EXACT_SECONDS * per_second
+    return int(np.median(pd.unique(ticks))) // per_second if is_fine or is_far else 0
 
 
 def _times(column: Column, values: pd.Series) -> np.ndarray:
@@ -118,6 +137,8 @@ def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, list[Any]]:
         codes, levels = values.factorize()
     except (TypeError, pa.ArrowException) as error:
         raise TypeError(f"Column {name!r} holds values that cannot be levels, such as lists or dicts.") from error
+    if levels.dtype.kind == "f" and np.isnan(levels.to_numpy(float)).any():  # a nullable float can hold NaN beside NA
+        return _factorize(name, pd.Series(_numbers(values)))
     return codes, levels.tolist()
 
 
@@ -130,23 +151,25 @@ def _sorting(levels: list[Any]) -> list[int]:
 
 
 def _recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:
-    # Code -1 wraps round to the NaN.
-    return (
-        np.append(new_codes, np.nan).astype(np.float32 if np.max(new_codes, initial=0) < 2**24 else float).take(codes)
-    )
+    dtype = np.float32 if np.max(new_codes, initial=0) < 2**24 else np.float64
+    return np.append(new_codes, np.nan).astype(dtype).take(codes)  # code -1 wraps round to the NaN
 
 
 def _is_identifier(codes: np.ndarray, n_levels: int) -> bool:
-    if n_levels < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
+    if len(codes) < IDENTIFIER_ROWS or n_levels < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
         return False
-    n_values = np.count_nonzero(codes >= 0)
-    enough = IDENTIFIER_SHARE * n_values
-    return n_values >= IDENTIFIER_ROWS and n_levels >= enough and len(np.unique(codes[codes >= 0])) >= enough
+    enough = IDENTIFIER_SHARE * max(int(np.count_nonzero(codes >= 0)), IDENTIFIER_ROWS)
+    return n_levels >= enough and len(np.unique(codes[codes >= 0])) >= enough  # a category may have unused levels
 
 
 def _refuse_other_type(column: Column, levels: list[Any]) -> None:
-    """Numbers never equal text, so every row would silently count as an unseen level."""
-    before, now = ({isinstance(level, str) for level in found} for found in (column.levels, levels))
+    """Numbers never equal text, nor dates timestamps, so every row would silently count as an unseen level."""
+    before, now = ({_family(kind) for kind in set(map(type, found))} for found in (column.levels, levels))
     if before and now and not before & now:
-        was = "text" if True in before else "not text"
-        raise ValueError(f"The levels of column {column.name!r} were {was} in training. Convert it to the same type.")
+        raise ValueError(
+            f"The levels of column {column.name!r} were {min(before)} in training, and are now {min(now)}. Convert it."
+        )
+
+
+def _family(kind: type) -> str:
+    return next((name for name, family in FAMILIES.items() if issubclass(kind, family)), "other objects")

@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 def as_frame(X: Any) -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame):
         table = pa.table(X)
+        # What pandas leaves of an index without a name. As a feature, it would give away the order of the rows.
+        table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
         X = pd.DataFrame({index: columns.from_arrow(column) for index, column in enumerate(table.columns)}, copy=False)
         X.columns = table.column_names
     if X.empty:
@@ -31,7 +33,13 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 def frame_of_rows(rows: Sequence[Any]) -> pd.DataFrame:
     """Lists of mixed values, typed column by column. NumPy would turn the numbers beside a text column into text."""
-    return pd.DataFrame([list(row) for row in rows])
+    return pd.DataFrame([[None if value is pd.NA else value for value in row] for row in rows])
+
+
+def in_position_order(frame: pd.DataFrame, n_features: int) -> pd.DataFrame:
+    """A frame labelled 0, 1, 2 and so on, with those columns back in that order and any named ones gone."""
+    labels, positions = [label for label in frame.columns if isinstance(label, int)], list(range(n_features))
+    return frame[positions] if sorted(labels) == positions else frame
 
 
 def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:

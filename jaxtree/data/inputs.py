@@ -18,6 +18,8 @@ def check_features(X: Any) -> Any:
     """X as a 2-D NumPy array, a CSR matrix or a pandas DataFrame, with a row and a column at least."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:
         return X
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Collect it first.")
     if hasattr(X, "columns") or hasattr(X, "column_names"):
         from jaxtree.data.frames import as_frame
 
@@ -27,11 +29,18 @@ def check_features(X: Any) -> Any:
 
         return frame_of_rows(X)
     if np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), np.array(np.nan if X.dtype.kind in NUMERIC else None), X.data)
-    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+        gap = (
+            np.array("NaT", X.dtype) if X.dtype.kind in "mM" else np.array(np.nan if X.dtype.kind in NUMERIC else None)
+        )
+        X = np.where(np.ma.getmaskarray(X), gap, X.data)
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    # JAX's bfloat16 and other short types are numbers of no kind that NumPy knows.
+    return X.astype(np.float32) if X.dtype.kind not in NUMERIC and np.can_cast(X.dtype, np.float32) else X
 
 
 def _has_text_or_gaps(rows: Any) -> bool:
+    if not rows:
+        raise ValueError("X is empty: it has 0 rows.")
     try:
         array = np.asarray(rows)
     except ValueError as error:
@@ -59,6 +68,10 @@ def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Work
 def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 1) -> Table:
     """New rows as the numbers that the training table would have given."""
     X = check_features(X)
+    if not schema.named and has_names(X):
+        from jaxtree.data.frames import in_position_order
+
+        X = in_position_order(X, len(schema))
     by_name = schema.named and hasattr(X, "columns") and (has_names(X) or "0" in schema.names)
     if not by_name and X.shape[1] != len(schema):
         raise ValueError(f"X has {X.shape[1]} features, but {model_name} is expecting {len(schema)} features as input.")

@@ -8,6 +8,7 @@ from sklearn.utils import column_or_1d
 
 MAX_CLASSES = 2**16  # labels are uint16
 MAX_MAGNITUDE = 1e150  # above this a target's square, or a sum of weights times it, overflows
+NUMBER_OBJECTS = "boolean", "integer", "floating", "mixed-integer-float"  # as pandas calls them
 
 
 class Labels(NamedTuple):
@@ -58,6 +59,8 @@ class Target:
 def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     if weights is None:
         return None
+    if np.ma.is_masked(weights):
+        raise ValueError("sample_weight has masked values. Give those rows a weight, or 0 to drop them.")
     try:
         weights = np.full(n_rows, weights, np.float64) if np.isscalar(weights) else np.array(weights, np.float64)
     except (TypeError, ValueError) as error:
@@ -87,7 +90,10 @@ def weigh_classes(class_weight: Any, labels: Labels, weights: np.ndarray | None)
         factors = balance_classes(labels.codes, None)
     else:
         factors = _class_factors(class_weight, labels.classes.tolist())[labels.codes]
-    return check_weights(factors if weights is None else factors * weights, len(factors))
+    weights = factors if weights is None else factors * weights
+    if not weights.any():
+        raise ValueError(f"class_weight={class_weight!r} leaves no row with any weight.")
+    return check_weights(weights, len(weights))
 
 
 def _class_factors(class_weight: dict[Any, Any], classes: list[Any]) -> np.ndarray:
@@ -110,17 +116,21 @@ def _one_column(y: Any) -> Any:
         return y
     if np.ma.is_masked(y):
         _refuse_gaps(np.ma.getmaskarray(y))
-    array = np.asarray(y)
-    if (
-        isinstance(y, list | tuple)
-        and array.dtype.kind == "U"
-        and array.ndim == 1
-        and set(map(type, y)) - {str, np.str_}
-    ):
-        array = np.array(y, object)  # NumPy would spell a NaN among texts as "nan"
+    array = _from_list(y) if isinstance(y, list | tuple) else np.asarray(y)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported, in y.")
     return array if array.ndim == 1 else column_or_1d(array, warn=True)
+
+
+def _from_list(y: Any) -> np.ndarray:
+    try:
+        array = np.asarray(y)
+    except ValueError as error:
+        raise ValueError("y is ragged: it must hold one value for each row.") from error
+    if array.dtype.kind != "U":
+        return array
+    objects = np.array(y, object)  # NumPy would spell a NaN among texts as "nan"
+    return objects if set(map(type, objects.flat)) - {str, np.str_} else array
 
 
 def _refuse_gaps(gaps: np.ndarray) -> None:
@@ -138,7 +148,7 @@ def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             raise ValueError("y contains infinity.")
         if (y != np.rint(y)).any():
             raise ValueError("Unknown label type: continuous. y has fractions, so use a regressor.")
-    if low < 0 or high >= MAX_CLASSES:
+    if low < 0 or int(high) >= MAX_CLASSES:
         return np.unique(y, return_inverse=True)
     codes = y.astype(np.uint16)  # small whole numbers need no sort
     present = np.ones(int(high) + 1, bool)
@@ -154,7 +164,7 @@ def _any_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     codes, found = pd.factorize(y)
     _refuse_gaps(codes < 0)
     found = np.asarray(found)
-    if found.dtype == object and pd.api.types.infer_dtype(found) in ("integer", "boolean", "floating"):
+    if found.dtype == object and pd.api.types.infer_dtype(found) in NUMBER_OBJECTS:
         found = np.array(found.tolist())
     try:
         classes, order = _number_classes(found) if found.dtype.kind in "biuf" else np.unique(found, return_inverse=True)

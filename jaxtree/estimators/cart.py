@@ -72,7 +72,7 @@ class DecisionTreeClassifier(SingleClassifier):
 
 
 class DecisionTreeRegressor(SingleTree, Regressor):
-    """A CART tree whose leaves predict their mean. The parameters are scikit-learn's, and those of docs/estimators.md."""
+    """A CART tree whose leaves predict a mean. The parameters are scikit-learn's, and those of docs/estimators.md."""
 
     _allowed: ClassVar = ALLOWED | {"criterion": REGRESSION_CRITERIA}
     _settings = cart_settings

@@ -14,9 +14,8 @@ class Allowed(NamedTuple):
 
 
 def whole(low: int) -> Allowed:
-    return Allowed(
-        lambda x: isinstance(x, Integral) and not isinstance(x, bool) and int(x) >= low, f"an integer from {low}"
-    )
+    words = f"an integer from {low}"
+    return Allowed(lambda x: isinstance(x, Integral) and not isinstance(x, bool) and int(x) >= low, words)
 
 
 def real(low: float, high: float = math.inf) -> Allowed:
@@ -25,9 +24,8 @@ def real(low: float, high: float = math.inf) -> Allowed:
 
 
 def share(high: float) -> Allowed:
-    return Allowed(
-        lambda x: isinstance(x, float | np.floating) and 0 < x <= high, f"a float above 0 and up to {high:g}"
-    )
+    words = f"a float above 0 and up to {high:g}"
+    return Allowed(lambda x: isinstance(x, float | np.floating) and 0 < float(x) <= high, words)
 
 
 def one_of(*words: str) -> Allowed:
@@ -83,11 +81,9 @@ def feature_count(max_features: Any, n_features: int) -> int:
         return n_features
     if isinstance(max_features, str):
         return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
-    return (
-        min(int(max_features), n_features)
-        if isinstance(max_features, Integral)
-        else max(1, int(max_features * n_features))
-    )
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(1, int(max_features * n_features))
 
 
 def store(model: Any, arguments: Mapping[str, Any]) -> None:

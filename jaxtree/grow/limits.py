@@ -42,7 +42,7 @@ class BestFirst:
         self._first_child: dict[int, int] = {}
 
     def admit(self, nodes: np.ndarray, gains: np.ndarray, n_branches: np.ndarray, next_node: int) -> np.ndarray:
-        """Which of a level's splits to make. Nodes are numbered through all levels, and the next level from `next_node`."""
+        """Which of a level's splits to make. Nodes are numbered through all levels, the next from `next_node`."""
         mantissa, exponent = np.frexp(gains.clip(0))
         ranks = -np.ldexp(np.rint(mantissa * 2.0**RANKED_BITS), exponent)
         self._splits.update(zip(nodes.tolist(), zip(ranks.tolist(), n_branches.tolist(), strict=True), strict=True))
