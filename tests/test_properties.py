@@ -126,7 +126,7 @@ def test_a_binned_dataset_gives_the_tree_of_its_table(case):
     assert_same_tree(clone(case.model).fit(binned).tree_, case.fit().tree_)
 
 
-@given(cases(CLASS_CRITERIA + ["squared_error"], limits=["min_samples_split"]), st.integers(0, 9))
+@given(cases([*CLASS_CRITERIA, "squared_error"], limits=["min_samples_split"]), st.integers(0, 9))
 def test_drawing_features_stops_only_where_no_feature_could_split(case, seed):
     model = case.fit(max_features=1, random_state=seed, min_samples_split=2)
     check_tree(model.tree_)
