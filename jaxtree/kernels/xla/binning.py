@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxtree import ragged
 from jaxtree.data.bins import Bins
@@ -48,7 +48,7 @@ def bin_block(search: Search, block: Array, grids: Grids) -> tuple[Array, Array,
     found = take(grids.squares.ravel(), square + (jnp.arange(block.shape[1], dtype=jnp.int32) << SQUARE_BITS))
     for power in reversed(range(search.steps)):
         edge = take(grids.edges, jnp.minimum(found + (1 << power) - 1, grids.missing))
-        found = lax.optimization_barrier(found + ((keys > edge).astype(jnp.int32) << power))
+        found += (keys > edge).astype(jnp.int32) << power
     is_gap = jnp.isnan(block)
     bins = (jnp.where(is_gap, grids.missing, found) - grids.start).astype(search.dtype)
     strange = jnp.zeros(block.shape, bool)
@@ -71,12 +71,17 @@ class Binner:
         (has_missing, strange_columns), strange_rows = np.zeros((2, n_features), bool), np.zeros(n_rows, bool)
         usual = BLOCK_CELLS // max(n_features, 16)
         height = min(size_class(n_rows, 1024), usual) if n_rows <= usual else size_class(n_rows, 64)
-        shards = Shards([self._device], hasty=height < usual)
+        is_small = height < usual
+        shards = Shards([self._device], hasty=is_small)
         for is_wide, (out, features) in enumerate([(narrow, self._bins.narrow), (wide, self._bins.wide)]):
             if not out.size:
                 continue
             steps, grids = self._grids(bool(is_wide), block.dtype)
-            search = Search(steps, out.dtype.type, bool(self._bins.lossless[features].any()))
+            search = Search(
+                size_class(steps, 4, 2) if is_small else steps,
+                out.dtype.type,
+                bool(self._bins.lossless[features].any()),
+            )
             values = block if len(features) == n_features else block[:, features]
             # Padding repeats a row, so that it raises no flag of its own.
             found, has_missing[features], strange_columns[features], rows = shards.fetch(
@@ -114,4 +119,4 @@ def _grids_on(shards: Shards, bins: Bins, is_wide: bool, dtype: np.dtype) -> tup
     size, steps = size_class(len(edges), 4096), most.bit_length()
     start, missing, squares = (array.astype(np.int32) for array in (start, missing, squares))
     grids = padded(edges, size), padded(rounded == upper, size), start, missing, bins.lossless[features]
-    return size_class(steps, 4, 2), shards.share(Grids(*grids, lowest, shift, squares))
+    return steps, shards.share(Grids(*grids, lowest, shift, squares))

@@ -56,7 +56,7 @@ def by_bin(
     sums = combined(_accumulate(shape, matrix, entries, order, jobs))
     if kept is not None and store is not None:
         derived = (kept.parent != NO_SLOT)[:, None, None, None]
-        sums = lax.optimization_barrier(jnp.where(derived, take(store, kept.parent) - jnp.roll(sums, 1, 0), sums))
+        sums = jnp.where(derived, take(store, kept.parent) - jnp.roll(sums, 1, 0), sums)
         store = store.at[kept.own].set(sums, mode="drop")
     return Histograms(sums, lax.broadcasted_iota(jnp.int32, sums.shape[:3], 2)), store
 
@@ -73,7 +73,7 @@ def by_rank(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: J
 
     filled = slots < jobs.size.sum(0)[:, None]
     bins = jnp.where(filled[..., None], bins.reshape(n_jobs, n_slots, -1).astype(jnp.int32), NO_BIN)
-    ranks, names = _ranked(lax.optimization_barrier(bins))
+    ranks, names = _ranked(bins)
     empty = jnp.zeros((*names.shape, shape.channels.count), shape.channels.dtype)
     nodes = jnp.where(filled, job[:, None], -1).ravel()
     return Histograms(_add(shape, empty, lax.collapse(ranks, 0, 2), labels, nodes, amounts), names)
@@ -101,7 +101,7 @@ def _accumulate(shape: Shape, matrix: Array, entries: Entries, order: Array, job
 
     def add_chunk(chunk: Array, sums: Array) -> Array:
         piece = chunk * per_chunk + jnp.arange(per_chunk, dtype=jnp.int32)
-        job = lax.optimization_barrier(jnp.minimum(find(ends, piece), n_jobs - 1))
+        job = jnp.minimum(find(ends, piece), n_jobs - 1)
         offset = (piece - take(ends - n_pieces, job))[:, None] * PIECE + jnp.arange(PIECE, dtype=jnp.int32)
         bins, labels, amounts = _read(
             shape, matrix, entries, take(order, take(start, job)[:, None] + offset), jobs, job
@@ -122,7 +122,10 @@ def _read(
     entries = jax.tree.map(lambda field: take(field, chosen.ravel()), entries)
     labels, amounts, _ = addends(shape.channels, entries, None if jobs.frames is None else take(jobs.frames, job))
     columns = jobs.columns if len(jobs.columns) == 1 else take(jobs.columns, job)
-    return take(matrix, lax.optimization_barrier(entries.row)[:, None], columns), labels, amounts
+    if shape.strategy.one_scatter:
+        return take(matrix, entries.row[:, None], columns), labels, amounts
+    # Column by column, the first pass misses the cache for many rows at once, and the others not at all.
+    return take(matrix, entries.row, columns.T).T, labels, amounts
 
 
 def _add(shape: Shape, sums: Array, *rows: Array) -> Array:

@@ -79,7 +79,7 @@ def assign(
     place, position, missing, missing_branch, first_child = (take(field, node) for field in routes[:5])
     sources = (narrow, place), (wide, ~place)
     read = [take(matrix, row, column).astype(jnp.int32) for matrix, column in sources if matrix is not None]
-    found = lax.optimization_barrier(jnp.where(place >= 0, read[0], read[-1]))
+    found = jnp.where(place >= 0, read[0], read[-1])
     branch = (found > position).astype(jnp.int32)
     if routes.keys is not None:
         item = find(routes.keys, (node.astype(jnp.int64) << 32 | found) - 1)
@@ -93,7 +93,7 @@ def assign(
 def sort_by_bit(_: None, order: Array, branch: Array, bit: Array) -> Array:
     """A stable partition. Counting the bits of packed words is many times faster than a cumulative sum of them all."""
     places = jnp.arange(len(branch), dtype=jnp.int32)
-    ones = lax.optimization_barrier((take(branch, order) >> bit & 1).astype(jnp.uint32).reshape(-1, WORD))
+    ones = (take(branch, order) >> bit & 1).astype(jnp.uint32).reshape(-1, WORD)
     lanes = jnp.arange(WORD, dtype=jnp.uint32)
     words = (ones << lanes).sum(1, dtype=jnp.uint32)
     counts = lax.population_count(words).astype(jnp.int32)

@@ -49,15 +49,13 @@ def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False)
         jax.shard_map(function, mesh=mesh, in_specs=program.takes, out_specs=program.gives, check_vma=False),
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in program.takes),
         donate_argnums=program.donates,
-        compiler_options=_options(mesh.devices[0].client, hasty),
+        compiler_options=_cpu_options(mesh.devices[0].client, hasty) if mesh.devices[0].platform == "cpu" else None,
     )
 
 
 @cache
-def _options(client: Any, hasty: bool) -> dict[str, Any]:
+def _cpu_options(client: Any, hasty: bool) -> dict[str, Any]:
     """Options come and go between releases of XLA, which refuses any that it does not know."""
-    if client.platform != "cpu":
-        return {}
     here, known = SingleDeviceSharding(client.local_devices()[0]), {}
     trial = jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0))
     for name, value in (CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS).items():

@@ -1,0 +1,120 @@
+"""Compile the xla kernel's programs for an H100 on a machine without one, and check what XLA made of them.
+
+Real fits run on the CPU with the GPU's strategy. Every program that they call is then compiled again, with the same
+shapes, for the card that h100.txtpb describes. Run it with `make gpu-compile`.
+"""
+
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import click
+import jax
+import numpy as np
+from jax.experimental import topologies
+from jax.sharding import Mesh
+
+import jaxtree
+from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
+from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
+
+BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together
+ACCUMULATORS = {"by_bin", "by_rank", "take_census", "add_up"}
+NATIVE_ADD = re.compile(r"\b(?:atom|red)(?:\.\w+)*\.add\.[us](?:32|64)\b")
+SWAP_LOOP = re.compile(r"\batom(?:\.\w+)*\.cas\b")
+
+
+class Call(NamedTuple):
+    program: Program
+    setting: Any
+    shapes: tuple[jax.ShapeDtypeStruct, ...]
+    structure: Any
+
+
+class Findings(NamedTuple):
+    name: str
+    temporary: int  # bytes
+    native_adds: int
+    swap_loops: int
+
+    def faults(self) -> list[str]:
+        checks = {
+            "has no native atomic add": self.name in ACCUMULATORS and not self.native_adds,
+            "has a compare-and-swap loop": self.swap_loops,
+            "needs more memory than the budget": self.temporary + GPU.store_bytes > BUDGET,
+        }
+        return [f"{self.name} {fault}" for fault, found in checks.items() if found]
+
+
+def record(model: Any, X: np.ndarray, y: np.ndarray) -> tuple[list[Call], int]:
+    """The distinct programs that a fit calls, and how often it waits for the device while it grows."""
+    calls, run = {}, Shards.run
+
+    def recording(shards: Shards, program: Program, setting: Any, *arguments: Any) -> Any:
+        arrays, structure = jax.tree.flatten(arguments)
+        shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays)
+        calls[Call(program, setting, shapes, structure)] = None
+        return run(shards, program, setting, *arguments)
+
+    with mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Shards, "run", recording):
+        binned = jaxtree.bin_dataset(X, y, device="cpu", kernel="xla")
+        with mock.patch.object(Shards, "fetch", autospec=True, side_effect=Shards.fetch) as fetch:
+            model.fit(binned)
+    return list(calls), fetch.call_count
+
+
+def h100() -> Mesh:
+    description = Path(__file__).with_name("h100.txtpb").read_text("utf-8")
+    try:
+        topology = topologies.get_topology_desc(platform="cuda", target_config=description, topology="1x1x1")
+    except (NotImplementedError, RuntimeError) as error:
+        raise click.ClickException(
+            f"JAX has no CUDA compiler here; `make gpu-compile` installs one: {error}"
+        ) from error
+    return Mesh(np.array(topology.devices), (AXIS,))
+
+
+def inspect(call: Call, mesh: Mesh) -> Findings:
+    with exact(), tempfile.TemporaryDirectory() as folder:
+        lowered = jitted(call.program, call.setting, mesh).lower(*jax.tree.unflatten(call.structure, call.shapes))
+        memory = lowered.compile({"xla_dump_to": folder}).memory_analysis()
+        ptx = "".join(path.read_text("utf-8") for path in Path(folder).glob("*.ptx"))
+    counts = (len(pattern.findall(ptx)) for pattern in (NATIVE_ADD, SWAP_LOOP))
+    return Findings(call.program.function.__name__, memory.temp_size_in_bytes, *counts)
+
+
+def summary(findings: list[Findings]) -> str:
+    lines = [f"  {'program':<14}{'shapes':>8}{'most temporary MB':>20}{'native adds':>14}{'swap loops':>13}"]
+    for name in dict.fromkeys(one.name for one in findings):
+        _, temporary, adds, loops = zip(*(one for one in findings if one.name == name), strict=True)
+        lines.append(f"  {name:<14}{len(adds):>8}{max(temporary) / 2**20:>20.1f}{sum(adds):>14}{sum(loops):>13}")
+    return "\n".join(lines)
+
+
+@click.command(help=__doc__)
+@click.option("--rows", default=10_000_000, type=click.IntRange(100), show_default=True)
+@click.option("--features", default=28, type=click.IntRange(3), show_default=True)
+@click.option("--depth", "depths", default=[8, 20], type=click.IntRange(1), multiple=True, show_default=True)
+@click.option("--regression", is_flag=True, help="Sums of 64 bits, in place of counts of two classes.")
+def main(rows: int, features: int, depths: list[int], regression: bool) -> None:
+    mesh, generator, compiled = h100(), np.random.default_rng(0), dict[Call, Findings]()
+    X = generator.standard_normal((rows, features), np.float32)
+    y = X[:, 0] * X[:, 1] + X[:, 2] + generator.standard_normal(rows, np.float32)
+    estimator = jaxtree.DecisionTreeRegressor if regression else jaxtree.DecisionTreeClassifier
+    for depth in depths:
+        model = estimator(max_depth=depth, device="cpu", kernel="xla")
+        calls, waits = record(model, X, y if regression else y > 0)
+        compiled |= {call: inspect(call, mesh) for call in calls if call not in compiled}
+        click.echo(
+            f"{rows:,} × {features}, depth {depth}: {model.tree_.node_count:,} nodes, {waits} waits for the device"
+        )
+        click.echo(summary([compiled[call] for call in calls]))
+    if faults := sorted({fault for findings in compiled.values() for fault in findings.faults()}):
+        raise click.ClickException("; ".join(faults))
+    click.echo(f"Every sum uses native atomics, and every program fits {BUDGET >> 20} MB with the kept histograms.")
+
+
+if __name__ == "__main__":
+    main()
