@@ -9,13 +9,14 @@ import joblib
 
 from bench.measures import Bench
 from bench.race import race
-from bench.report import as_markdown, as_text, draw
+from bench.report import as_line, as_markdown, as_text, draw
 from bench.results import Results
 from bench.workloads import load_workloads
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+SCALE = click.FloatRange(0, min_open=True)
 seed_option = click.option("--seed", default=0, help="Draws fresh tables and held-out rows.")
-scale_option = click.option("--scale", default=1.0, type=click.FloatRange(0, min_open=True), help="Multiplies rows.")
+scale_option = click.option("--scale", default=1.0, type=SCALE, help="Multiplies rows.")
 output_option = click.option("-o", "--output", type=FILE, help="The JSON file; by default a new one in bench/results.")
 
 
@@ -64,7 +65,49 @@ def report(files, output, chart):
     click.echo(f"Wrote {output} and {chart}")
 
 
-COMMANDS = {"report": report}
+@click.command()
+@click.option("--scale", type=SCALE, help="Multiplies rows; by default 1 with a GPU and 0.002 without.")
+@seed_option
+@output_option
+def gpu(scale, seed, output):
+    """Check that a GPU grows the CPU's trees, time both, and sweep the kernel's constants, within 8 minutes."""
+    from bench.gpu import find_gpu, measure_devices
+
+    device = find_gpu()
+    click.echo(f"GPU: {device.device_kind}" if device else "JAX finds no GPU, so every figure below is the CPU's.")
+    scale = scale or (1.0 if device else 0.002)
+    results = Results(output, "gpu", gpu=device and device.device_kind, seed=seed, scale=scale)
+    _record(measure_devices(device, seed, scale), results)
+    if different := [row["algorithm"] for row in results.rows if row.get("same") is False]:
+        raise click.ClickException(f"The trees differ for: {', '.join(different)}")
+    if failed := [row["step"] for row in results.rows if "error" in row]:
+        raise click.ClickException(f"These steps failed: {', '.join(failed)}")
+
+
+@click.command()
+@scale_option
+@seed_option
+@output_option
+def kernels(scale, seed, output):
+    """Compare ways of accumulating histograms on JAX's default device, and plot them."""
+    from bench.kernels import compare_kernels, draw_kernels
+
+    results = Results(output, "kernels", seed=seed, scale=scale)
+    _record(compare_kernels(seed, scale), results)
+    draw_kernels(results.rows, results.path.with_suffix(".png"))
+    click.echo(f"Wrote {results.path.with_suffix('.png')}")
+    if wrong := {row["method"] for row in results.rows if not row["agrees"]}:
+        raise click.ClickException(f"These gave wrong sums: {', '.join(wrong)}")
+
+
+def _record(rows, results):
+    for row in rows:
+        results.add(row)
+        click.echo(as_line(row))
+    click.echo(f"Wrote {results.path}")
+
+
+COMMANDS = {"report": report, "gpu": gpu, "kernels": kernels}
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in COMMANDS:

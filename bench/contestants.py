@@ -63,8 +63,12 @@ def ours(task: Task, binned: bool = False) -> Trainer:
     return train
 
 
+def trees_of(model: Any) -> list[Any]:
+    return [one.tree_ for one in getattr(model, "estimators_", [model])]
+
+
 def _describe(model: Any) -> dict[str, Any]:
-    trees = [one.tree_ for one in getattr(model, "estimators_", [model])]
+    trees = trees_of(model)
     return {
         "stages": model.fit_report_.stages,
         "leaves": sum(tree.n_leaves for tree in trees),
@@ -105,7 +109,8 @@ def lightgbm_params(task: Task) -> dict[str, Any]:
         "min_gain_to_split": LEAST_GAIN,
         "max_bin": BINS,
         "bin_construct_sample_cnt": BIN_SAMPLE_ROWS,
-        "histogram_pool_size": 32,
+        "histogram_pool_size": 32,  # MB; touching a fresh histogram for every leaf costs more than it saves
+        "enable_bundle": task.table.has_many_zeros,
         "force_col_wise": True,
         "num_threads": task.threads,
         "verbose": -1,
@@ -139,6 +144,7 @@ def xgboost_params(task: Task) -> dict[str, Any]:
         "gamma": LEAST_GAIN,
         "min_child_weight": 1e-3,
         "max_bin": BINS,
+        "max_cached_hist_node": 512,  # as with LightGBM's pool
         "nthread": task.threads,
         "device": "cuda" if task.params.get("device") == "gpu" else "cpu",
     }
@@ -166,6 +172,7 @@ def xgboost_further_tree(task: Task) -> Trainer:
 
     # With steps this small each round grows about the same tree, and the first still votes on the right side of 0.5.
     params = xgboost_params(task) | {"eta": 1e-3, "base_score": 0.5}
+    del params["max_cached_hist_node"]  # a later round finds the cache already allocated
     matrix = _quantile_matrix(task.table.X, task.table.y, task)
     booster = xgboost.Booster(params, [matrix])
 
@@ -189,7 +196,7 @@ def ydf_forest(task: Task) -> Trainer:
             num_trees=task.params.get("n_estimators", 100),
             max_depth=-1,
             min_examples=1,
-            discretize_numerical_columns=True,
+            sorting_strategy="IN_NODE",
             compute_oob_performances=False,
             num_threads=task.threads,
         )

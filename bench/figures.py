@@ -1,6 +1,5 @@
 """The one figure that a row of entries comes to, which is held against its target."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,9 +16,9 @@ class Figure(NamedTuple):
     compute: Callable[[Entry, Entry, Task], float]  # from jaxtree's entry and its rival's
 
 
-def is_worse(entry: Entry, other: Entry, held_out_rows: int) -> bool:
-    """Whether it scores lower by more than a margin plus two standard errors of an accuracy."""
-    return "score" in entry and entry["score"] < other["score"] - SCORE_MARGIN - 1 / math.sqrt(held_out_rows)
+def is_worse(entry: Entry, other: Entry) -> bool:
+    """Whether it scores lower by more than a margin plus two standard errors."""
+    return "score" in entry and entry["score"] < other["score"] - SCORE_MARGIN - 2 * other["score_error"]
 
 
 def rival(peers: dict[str, Entry]) -> str | None:

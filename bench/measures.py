@@ -1,8 +1,8 @@
 """What can be measured of one contestant on one workload. Each measure returns an entry, with `seconds` in it."""
 
-import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from bench import processes
 from bench.contestants import CONTESTANTS, Model, Task
-from bench.meters import PeakMemory, best_of, timed
+from bench.meters import Alarm, PeakMemory, alarm, best_of, timed
 from bench.tables import Spec, Table, make_table
 from bench.workloads import Workload
 
@@ -59,7 +59,7 @@ def race_fit(name: str, task: Task) -> tuple[Entry, Model]:
         watched = timed(train)
     times, model = best_of(train, watched)
     score = task.table.score(model.predict(task.table.X_test))
-    return times | first | model.describe() | {"score": score, "peak_bytes": peak.bytes}, model
+    return times | first | model.describe() | score | {"peak_bytes": peak.bytes}, model
 
 
 def fit(bench: Bench, workload: Workload, name: str) -> Entry:
@@ -71,29 +71,21 @@ def predict(bench: Bench, workload: Workload, name: str, rows: int | None = None
     entry, model = bench.fitted(workload, name)
     held_out = bench.task(workload).table.X_test
     X = held_out[:rows] if rows else np.resize(held_out, (round(PREDICTED_ROWS * bench.scale), held_out.shape[1]))
-    return best_of(lambda: model.predict(X))[0] | {"score": entry["score"]}
+    return best_of(lambda: model.predict(X))[0] | {key: entry[key] for key in ("score", "score_error")}
 
 
 def interrupt(bench: Bench, workload: Workload, name: str) -> Entry:
-    """The longest that a fit takes to stop after a signal, at several moments. The handler is that of Ctrl-C."""
+    """The longest that a fit takes to stop after a signal, which comes at several moments."""
     seconds, train = fit(bench, workload, name)["seconds"], CONTESTANTS[name](bench.task(workload))
 
     def latency(delay: float) -> float:
         due = time.perf_counter() + delay
-        try:
-            signal.setitimer(signal.ITIMER_REAL, delay)
+        with suppress(Alarm), alarm(delay):
             while True:
                 train()
-        except KeyboardInterrupt:
-            if signal.setitimer(signal.ITIMER_REAL, 0)[0]:  # the timer had not run out: this is the user's
-                raise
-            return time.perf_counter() - due
+        return time.perf_counter() - due
 
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        return {"seconds": max(latency(share * seconds) for share in INTERRUPT_AT), "fit_seconds": seconds}
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    return {"seconds": max(latency(share * seconds) for share in INTERRUPT_AT)}
 
 
 MEASURES: dict[str, Callable[[Bench, Workload, str], Entry]] = {

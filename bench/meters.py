@@ -3,9 +3,11 @@
 import ctypes
 import gc
 import platform
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
@@ -29,6 +31,26 @@ def best_of(work: Callable[[], Any], *earlier: tuple[float, Any]) -> tuple[dict[
         times.append(run[0])
         best = run if best is None or run[0] < best[0] else best
     return {"seconds": best[0], "slowest_seconds": max(times), "runs": len(times)}, best[1]
+
+
+class Alarm(KeyboardInterrupt):
+    """Stops work just as Ctrl-C does."""
+
+
+@contextmanager
+def alarm(seconds: float) -> Iterator[None]:
+    """Raise `Alarm` in the block once it has lasted this long."""
+
+    def ring(*_: object) -> None:
+        raise Alarm
+
+    previous = signal.signal(signal.SIGALRM, ring)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6))
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 class PeakMemory:

@@ -32,12 +32,9 @@ def _measure(bench: Bench, workload: Workload, peers: list[str]) -> dict[str, An
     if workload.baseline:
         others[workload.baseline.title] = measure(bench, workload.baseline, workload.ours)
 
-    held_out = len(task.table.y_test)
-    others = {
-        name: entry | {"worse": name in peers and is_worse(entry, ours, held_out)} for name, entry in others.items()
-    }
+    others = {name: entry | {"worse": name in peers and is_worse(entry, ours)} for name, entry in others.items()}
     against = rival(others)
-    ours = ours | {"worse": against in peers and is_worse(ours, others[against], held_out)}
+    ours = ours | {"worse": against in peers and is_worse(ours, others[against])}
     row = {"shape": task.table.X.shape, "ours": ours, "others": others, "against": against, "absent": absent}
     if workload.figure == "speedup" and not against:
         return row

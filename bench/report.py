@@ -18,6 +18,15 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
+def as_line(row: Row) -> str:
+    def show(name: str, value: Any) -> str:
+        if name.endswith("seconds"):
+            return f"{name.removesuffix('seconds').rstrip('_') or 'time'} {duration(value)}"
+        return f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+
+    return ", ".join(show(*item) for item in row.items())
+
+
 def as_text(row: Row) -> str:
     head = f"{row['name']}: {row['title']}"
     if "ours" not in row:

@@ -15,7 +15,7 @@ import llvmlite.binding
 import psutil
 
 FOLDER = Path(__file__).parent / "results"
-PACKAGES = "jaxtree jax jaxlib numba numpy pandas scikit-learn lightgbm xgboost xgboost-cpu ydf".split()
+PACKAGES = ("jaxtree", "jax", "numba", "numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "ydf")
 
 
 class Results:

@@ -48,11 +48,15 @@ class Table:
     y_test: np.ndarray
     classes: int  # 0 for regression
 
-    def score(self, predicted: np.ndarray) -> float:
-        """Held-out accuracy, or R²."""
-        if self.classes:
-            return float(np.mean(predicted == self.y_test))
-        return float(1 - np.mean((predicted - self.y_test) ** 2) / np.var(self.y_test))
+    @property
+    def has_many_zeros(self) -> bool:
+        return sparse.issparse(self.X) or bool(np.asarray(self.X[:1000] == 0).mean() > 0.1)
+
+    def score(self, predicted: np.ndarray) -> dict[str, float]:
+        """Held-out accuracy or R², and its standard error."""
+        y = self.y_test
+        loss = predicted != y if self.classes else (predicted - y) ** 2 / y.var()
+        return {"score": float(1 - loss.mean()), "score_error": float(loss.std() / np.sqrt(len(y)))}
 
 
 def make_table(spec: Spec, seed: int, scale: float = 1.0, folder: Path | None = None) -> Table:
@@ -110,8 +114,8 @@ def _draw(spec: Spec, rows: int, rng: np.random.Generator) -> tuple[Any, np.ndar
     frame = pd.DataFrame(X).add_prefix("x")
     for name in frame.columns[: spec.nominal]:
         # The order of the codes says nothing about the target.
-        codes = rng.permutation(LEVELS)[pd.qcut(frame[name], LEVELS, labels=False)]
-        frame[name] = pd.Categorical.from_codes(codes, [f"level {code}" for code in range(LEVELS)])
+        levels = pd.qcut(frame[name], LEVELS, labels=[f"level {code}" for code in rng.permutation(LEVELS)])
+        frame[name] = levels.cat.reorder_categories(sorted(levels.cat.categories), ordered=False)
     return frame, y
 
 

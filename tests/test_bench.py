@@ -1,0 +1,191 @@
+"""The benchmark measures what it says, at tiny sizes. No test looks at how long anything took."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from bench import __main__ as cli
+from bench import figures, gpu, kernels, meters, report
+from bench.contestants import CONTESTANTS, Task
+from bench.measures import MEASURES, Bench
+from bench.race import race
+from bench.tables import Spec, make_table
+from bench.workloads import load_workloads
+from jaxtree import DecisionTreeClassifier
+
+
+@pytest.fixture(autouse=True)
+def single_runs(monkeypatch):
+    monkeypatch.setattr(meters, "RUNS", 1)
+    monkeypatch.setattr(meters, "LEAST_SECONDS", 0)
+
+
+def run(command, *arguments):
+    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+
+
+def row_of(name, scale=0.002, **changes):
+    (workload,) = load_workloads((name,))
+    row = race(Bench(seed=0, scale=scale, threads=2), replace(workload, **changes))
+    assert "error" not in row, row["error"]
+    return row
+
+
+def fit(name, table, depth=None, leaves=0):
+    return CONTESTANTS[name](Task(table, "DecisionTreeClassifier", {"max_depth": depth}, 1, leaves))()
+
+
+def test_every_workload_names_things_that_exist():
+    for workload in load_workloads():
+        assert workload.measure in MEASURES and workload.figure in figures.FIGURES
+        assert {workload.ours, *workload.peers} <= set(CONTESTANTS)
+        assert workload.peers or workload.figure != "speedup"
+        assert workload.at_least is None or workload.at_most is None
+
+
+def test_like_passes_on_settings_but_no_target(tmp_path):
+    path = tmp_path / "bench.toml"
+    path.write_text(
+        'a = { title = "A", rows = 7, at_least = 3, params = { max_bins = "none" } }\n'
+        'b = { like = "a", title = "B", classes = 0, baseline = { rows = 2 } }'
+    )
+    (b,) = load_workloads(("b",), path)
+    assert (b.table.rows, b.params, b.at_least, b.estimator) == (7, {"max_bins": None}, None, "DecisionTreeRegressor")
+    assert b.baseline.table == Spec(rows=2, classes=0)
+
+
+def test_a_seed_gives_its_own_table():
+    first, again, other = (make_table(Spec(rows=200), seed).X for seed in (1, 1, 2))
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_a_real_table_loses_its_leaks_and_rows_without_a_target(tmp_path):
+    frame = pd.DataFrame({"id": range(110), "text": ["a", "b"] * 55, "leak": 0, "y": [*range(100), *[None] * 10]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = make_table(Spec(source="t.parquet", target="y", ignore=("leak",), classes=0), 0, folder=tmp_path)
+    assert (table.X.shape, table.X_test.shape) == ((80, 2), (20, 2))
+    assert sorted([*table.y, *table.y_test]) == list(range(100))
+    np.testing.assert_array_equal(table.X, np.column_stack([table.y, table.y % 2]))
+
+
+@pytest.mark.parametrize(
+    ("peer", "classes", "weighted"),
+    [
+        *[(peer, 2, weighted) for peer in ("sklearn", "lightgbm", "xgboost") for weighted in (False, True)],
+        ("xgboost-further", 2, False),
+        ("xgboost-vector", 4, False),
+        ("jaxtree-binned", 4, True),
+    ],
+)
+def test_peers_are_asked_for_the_same_tree(peer, classes, weighted):
+    table = make_table(Spec(rows=3001, features=5, classes=classes, weighted=weighted), 0)
+    table = replace(table, X=(2 * table.X).round().clip(-3, 3))  # few values, so that all have the same bins
+    ours, theirs = (fit(name, table, depth=3).predict(table.X) for name in ("jaxtree", peer))
+    assert len(set(ours)) > 1
+    np.testing.assert_array_equal(theirs, ours)
+
+
+@pytest.mark.parametrize("peer", ["sklearn", "lightgbm", "xgboost"])
+def test_peers_grow_fully(peer):
+    table = make_table(Spec(rows=400), 0)
+    leaves = fit("jaxtree", table).describe()["leaves"]
+    assert np.mean(fit(peer, table, leaves=leaves).predict(table.X) == table.y) > 0.98
+
+
+@pytest.mark.parametrize("peer", ["sklearn", "lightgbm", "lightgbm-each-class", "xgboost"])
+def test_peers_match_text_by_value_in_new_rows(peer):
+    y = np.arange(900) % 3
+    X = pd.DataFrame({"text": np.array(["a", "b", "c"])[y]})
+    table = replace(make_table(Spec(rows=900, classes=3), 0), X=X, y=y)
+    assert list(fit(peer, table, depth=3).predict(X.iloc[[2, 1]])) == [2, 1]
+
+
+def test_the_ratio_is_to_the_fastest_peer_that_scores_as_well(monkeypatch):
+    made_up = {"jaxtree": (1.0, 0.9), "lightgbm": (2.0, 0.8), "xgboost": (8.0, 0.895), "sklearn": (30.0, 0.9)}
+    entries = {name: {"seconds": s, "score": score, "score_error": 0.001} for name, (s, score) in made_up.items()}
+    monkeypatch.setitem(MEASURES, "fit", lambda bench, workload, name: entries[name])
+    row = row_of("tall-1m-d8")
+    assert (row["against"], row["value"], row["met"]) == ("xgboost", 8, False)
+    text = report.as_text(row)
+    assert "0.8000†" in text and "8x against xgboost (2x†); target ≥ 10x, missed" in text
+
+
+def test_a_peer_that_is_not_installed_is_named(monkeypatch):
+    monkeypatch.setitem(CONTESTANTS, "xgboost", lambda task: __import__("no_such_library"))
+    row = row_of("tall-1m-d12")
+    assert list(row["others"]) == ["lightgbm"] and "xgboost is not installed" in report.as_text(row)
+
+
+def test_serial_share_solves_amdahls_law():
+    task = Task(None, "", {}, threads=4)
+    assert figures.serial_share({"seconds": 0.2 + 0.8 / 4}, {"seconds": 1}, task) == pytest.approx(0.2)
+
+
+def test_peak_memory_counts_what_the_block_adds():
+    before = np.ones(10_000_000)
+    with meters.PeakMemory() as peak:
+        inside = np.ones(5_000_000)
+    assert 0.9 * inside.nbytes < peak.bytes < before.nbytes
+
+
+@pytest.mark.parametrize("name", ["own-criterion", "predict-one", "interrupt", "sparse", "categorical", "process-csv"])
+def test_workload_gives_a_figure(name):
+    assert row_of(name)["value"] > 0
+
+
+def test_a_race_writes_json_and_then_a_report(tmp_path):
+    path = tmp_path / "run.json"
+    result = run(cli.main, "small-1k", "memory-full", "adult", "--scale", 0.001, "--seed", 3, "-o", path)
+    assert result.exit_code == 0 and "skipped: needs --data DIR with adult.parquet" in result.output
+    saved = json.loads(path.read_text("utf-8"))
+    assert saved["settings"]["seed"] == 3 and saved["hardware"]["cores"] and "lightgbm" in saved["versions"]
+    memory, small, _ = saved["rows"]
+    assert memory["met"] and {"bin", "grow"} <= set(small["ours"]["stages"])
+    assert small["value"] == small["others"][small["against"]]["seconds"] / small["ours"]["seconds"]
+
+    assert run(cli.report, path).exit_code == 0
+    assert f"**{small['against']}**" in path.with_suffix(".md").read_text("utf-8")
+    assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_failed_workload_fails_the_run_and_spares_the_others(tmp_path, monkeypatch):
+    monkeypatch.setitem(MEASURES, "predict_one", lambda *_: 1 / 0)
+    result = run(cli.main, "predict-one", "small-1k", "--no-peers", "--scale", 0.001, "-o", tmp_path / "run.json")
+    failed, small = json.loads((tmp_path / "run.json").read_text("utf-8"))["rows"]
+    assert result.exit_code == 1 and "ZeroDivisionError" in failed["error"]
+    assert small["ours"]["leaves"] > 1 and not small["others"]
+
+
+def test_an_unknown_workload_is_refused():
+    result = run(cli.main, "tall")
+    assert result.exit_code == 2 and "No workload is named tall" in result.output
+
+
+def test_without_a_gpu_no_figure_is_called_a_gpus(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "find_gpu", lambda: None)
+    monkeypatch.setattr(gpu, "DEPTH", 2)
+    monkeypatch.setattr(gpu, "ALGORITHMS", {"CART": (Spec(), "DecisionTreeClassifier", {})})
+    monkeypatch.setattr(gpu, "SWEEP", {"store_bytes": (0,)})
+    result = run(cli.gpu, "--scale", 1e-6, "-o", tmp_path / "gpu.json")
+    assert result.exit_code == 0 and "no GPU" in result.output, result.output
+    rows = json.loads((tmp_path / "gpu.json").read_text("utf-8"))["rows"]
+    assert rows[0]["same"] and {row["device"] for row in rows} == {"cpu"}
+    assert [row["contestant"] for row in rows if "contestant" in row] == ["xgboost", "numba", "xla"] * 3
+
+
+def test_trees_that_differ_are_told_apart():
+    table = make_table(Spec(rows=200), 0)
+    one, same, other = (DecisionTreeClassifier().fit(table.X + x, table.y) for x in (0, 0, 1))
+    assert gpu.are_same(one, same) and not gpu.are_same(one, other)
+
+
+def test_every_way_to_accumulate_agrees(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernels, "AXES", {"classes": (3,)})
+    assert run(cli.kernels, "--scale", 0.004, "-o", tmp_path / "kernels.json").exit_code == 0
+    rows = json.loads((tmp_path / "kernels.json").read_text("utf-8"))["rows"]
+    assert {row["method"]: row["agrees"] for row in rows} == dict.fromkeys(kernels.METHODS, True)
+    assert (tmp_path / "kernels.png").read_bytes().startswith(b"\x89PNG")
