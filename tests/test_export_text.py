@@ -49,10 +49,17 @@ def test_text(iris):
 
 
 def test_text_says_where_it_was_cut(iris):
-    text = jaxtree.export_text(iris, max_depth=1, precision=1)
-    assert "`-- length > 2 -> versicolor  (50% of 100 rows) ...\n" in text and "depth 1 of 2" in text
+    text = jaxtree.export_text(iris, max_depth=1)
+    assert "`-- length > 2.45 -> versicolor  (50% of 100 rows) ...\n" in text and "depth 1 of 2" in text
     with pytest.raises(ValueError, match="max_depth"):
         jaxtree.export_text(iris, max_depth=-1)
+
+
+def test_precision_never_rounds_whole_numbers():
+    model = DecisionTreeClassifier().fit([[0.0], [0.12345], [20260130], [20260131]], [0, 1, 1, 2])
+    assert set(re.findall(r"<= (\S+)", jaxtree.export_text(model, precision=3))) == {"0.0617", "20260130.5"}
+    with pytest.raises(ValueError, match="precision"):
+        jaxtree.export_text(model, precision=0)
 
 
 def test_a_lone_leaf_with_weights():
@@ -80,6 +87,7 @@ def test_a_printed_threshold_keeps_neighbours_apart(model, low):
         (["is missing", None], ['= "is missing"', "is missing"]),
         (pd.Series([1, "1"], dtype=object), ["= 1", '= "1"']),
         (pd.to_datetime(["2024-01-01", "2024-01-03"]), ["<= 2024-01-02", "> 2024-01-02"]),
+        (np.array(["9999-01-01", "9999-01-03"], "M8[s]"), ["<= 9999-01-02", "> 9999-01-02"]),
         (pd.to_timedelta(["-3s", "-2s"]), ["<= -0 days 00:00:02.5", "> -0 days 00:00:02.5"]),
     ],
 )

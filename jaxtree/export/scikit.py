@@ -13,13 +13,7 @@ from jaxtree.export.view import View
 from jaxtree.predict import descend, spreads
 from jaxtree.tree import Tree
 
-CRITERIA = {
-    "gini": "gini",
-    "entropy": "entropy",
-    "log_loss": "log_loss",
-    "squared_error": "squared_error",
-    "poisson": "poisson",
-}
+CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "poisson")  # the names that scikit-learn shares
 FLOAT32_INTEGERS = 2**24  # from here on float32 skips whole numbers
 SPARE_BITS = (1 << 16) - 1  # of a float64's last bits, these are zero midway between two float32s
 
@@ -34,11 +28,9 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     _refuse_other_splits(view)
     thresholds = _float32_thresholds(view.tree.threshold)
     _refuse_nodes(view, _too_fine(view.tree, thresholds) if X is None else _crossed(view, thresholds, X))
-    regression = view.classes is None
-    criterion = getattr(model, "criterion", None)
-    copy = (sklearn_tree.DecisionTreeRegressor if regression else sklearn_tree.DecisionTreeClassifier)(
-        criterion=CRITERIA.get(criterion, "squared_error" if regression else "entropy")
-    )
+    copy = sklearn_tree.DecisionTreeRegressor() if view.classes is None else sklearn_tree.DecisionTreeClassifier()
+    if isinstance(criterion := getattr(model, "criterion", "gain_ratio"), str):
+        copy.criterion = criterion if criterion in CRITERIA else "entropy"
     copy.tree_, copy.n_outputs_ = _sklearn_tree(view, thresholds), 1
     copy.n_features_in_ = copy.max_features_ = len(view.schema)
     if view.schema.named:

@@ -25,9 +25,9 @@ def sortable_text(column: Column, threshold: float) -> str:
 
 def time_text(column: Column, threshold: float) -> str:
     nanoseconds = last_nanosecond(column, threshold)
-    whole = nanoseconds // 1000 * 1000
-    if column.origin == 0 and float(whole) == threshold:  # no origin: training had whole microseconds only
-        nanoseconds = whole
+    if column.origin == 0:  # training had nothing finer than float64 tells apart, so the roundest equal time will do
+        floors = (nanoseconds // unit * unit for unit in (10**6, 10**3))
+        nanoseconds = next((floor for floor in floors if float(floor) == threshold), nanoseconds)
     if column.kind is Kind.DURATION:
         seconds, rest = divmod(abs(nanoseconds), SECOND)
         return "-" * (nanoseconds < 0) + f"{pd.Timedelta(np.timedelta64(seconds, 's'))}{_fraction(rest)}"

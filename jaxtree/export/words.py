@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fe
 class Wording:
     precision: int | None = None  # significant digits of a threshold; None for as many as keep it exact
     max_levels: int | None = None  # a longer list of levels is cut short
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
+                raise ValueError(f"{name} must be an integer from 1 or None, not {value!r}.")
 
     def sentence(self, condition: Condition) -> str:
         """Such as `age <= 30`, or `30 < age <= 40 or missing`."""
@@ -47,8 +53,7 @@ class Wording:
         if column.kind in (Kind.DATE, Kind.DURATION) and math.isfinite(threshold):
             return time_text(column, threshold)
         # Any rounding could pass a training value, so by default these are the fewest digits that read back exactly.
-        rounded = threshold if self.precision is None else float(f"{threshold:.{self.precision}g}")
-        return repr(rounded).removesuffix(".0")
+        return repr(threshold if self.precision is None else rounded(threshold, self.precision)).removesuffix(".0")
 
     def _levels(self, condition: Condition) -> str:
         column, codes, barred = condition.column, sorted(condition.levels), condition.barred
@@ -68,6 +73,11 @@ class Wording:
         if len(texts) < len(codes):
             texts.append(f"... {len(codes) - len(texts):,} more")
         return f"{one} {texts[0]}" if len(codes) == 1 else f"{several} {{{', '.join(texts)}}}"
+
+
+def rounded(threshold: float, digits: int) -> float:
+    """To significant digits, but always with the first decimal, which is what keeps two whole numbers apart."""
+    return float(f"{threshold:.1f}" if abs(threshold) >= 10 ** (digits - 1) else f"{threshold:.{digits}g}")
 
 
 def level_text(column: Column, code: int) -> str:
