@@ -12,8 +12,11 @@ from jaxtree.data.tables import Table
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.threads import Workers
 
-# Fills the narrow and wide bins of a block; see kernels/numba/binning.py.
+# Given a block and its narrow and wide bins to fill, a binner returns three masks: the columns with missing values,
+# and the columns and the rows with a *stranger*, a value that its lossless column has no bin for.
 Binner = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+# The mask is of the features that must be filled. The others are right already.
+MakeBinner = Callable[[Bins, np.ndarray], Binner]
 
 
 class Binned(NamedTuple):
@@ -24,34 +27,39 @@ class Binned(NamedTuple):
 
 
 def bin_table(
-    table: Table, columns: Sequence[Column], limit: int | None, make_binner: Callable[[Bins], Binner], workers: Workers
+    table: Table, columns: Sequence[Column], limit: int | None, make_binner: MakeBinner, workers: Workers
 ) -> Binned:
     """Bins are drafted from a sample. If a lossless column turns out to have more values, the table is read again."""
     drafts = draft_bins(table, columns, limit, workers)
-    while True:
-        binned, strangers = _read(table, join(drafts), make_binner, workers)
-        if not strangers:
-            return binned
-        del binned
+    binned, wanted = _blank(table, join(drafts)), np.ones(len(drafts), bool)
+    while strangers := _fill(table, binned, make_binner(binned.bins, wanted), workers):
         for feature, values in strangers.items():
             drafts[feature] = drafts[feature].including(np.concatenate(values), limit)
+        bins = join(drafts)
+        if np.array_equal(bins.place, binned.bins.place):
+            binned, wanted = binned._replace(bins=bins), np.isin(np.arange(len(drafts)), list(strangers))
+        else:
+            binned = _blank(table, bins)
+    return binned
 
 
-def _read(
-    table: Table, bins: Bins, make_binner: Callable[[Bins], Binner], workers: Workers
-) -> tuple[Binned, dict[int, list[np.ndarray]]]:
-    binner = make_binner(bins)
+def _blank(table: Table, bins: Bins) -> Binned:
     narrow, wide = aligned((len(table), len(bins.narrow)), np.uint8), aligned((len(table), len(bins.wide)), np.uint32)
+    return Binned(narrow, wide, np.zeros(table.shape[1], bool), bins)
+
+
+def _fill(table: Table, binned: Binned, binner: Binner, workers: Workers) -> dict[int, list[np.ndarray]]:
+    """Returns values of each feature that has strangers, these among them."""
 
     def fill(rows: slice) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         block = table.read(rows)
-        has_missing, strange_columns, strange_rows = binner(block, narrow[rows], wide[rows])
+        has_missing, strange_columns, strange_rows = binner(block, binned.narrow[rows], binned.wide[rows])
         suspects = np.flatnonzero(strange_rows)
         return has_missing, {int(feature): block[suspects, feature] for feature in np.flatnonzero(strange_columns)}
 
-    has_missing, strangers = np.zeros(table.shape[1], bool), defaultdict(list)
+    strangers = defaultdict(list)
     for gaps, found in workers.map(fill, table.blocks()):
-        has_missing |= gaps
+        binned.has_missing[gaps] = True
         for feature, values in found.items():
             strangers[feature].append(values)
-    return Binned(narrow, wide, has_missing, bins), strangers
+    return strangers

@@ -4,124 +4,152 @@ Each column has a *grid*, even around its median and geometric further out. A va
 vector operations to find, and gives the lowest bin that the value can be in. Most squares hold one edge at most.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxtree.data.bins import Bins
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, kernel, pointer
+from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, kernel, pointer, prefetch
 
-SQUARES = 2048
+NARROW_SQUARES = 2048
 RUN = 256  # rows taken together, so that their values stay in the first cache from column to column
+LINE = 64  # bytes that one prefetch brings
 HAS_MISSING, HAS_STRANGER = 1, 2
 
 
+class Grids(NamedTuple):
+    """Of the columns to fill in one matrix."""
+
+    column: np.ndarray
+    feature: np.ndarray
+    shape: np.ndarray  # [columns, 3]: see `square_of`
+    consecutive: np.ndarray  # the column is lossless, and its values go up in steps of 1: it needs no grid
+    lowest: np.ndarray  # [columns, squares + 1]: the lowest bin of each square
+
+
 class Binner:
-    """Bins blocks of rows. Any number of threads may call it at once."""
+    """Bins blocks of rows, in the `wanted` features. Any number of threads may call it at once."""
 
-    def __init__(self, bins: Bins) -> None:
-        self._bins = bins
-        self._parts = [self._lay_grids(bins.narrow, np.uint8), self._lay_grids(bins.wide, np.uint32)]
-
-    def _lay_grids(self, features: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        shapes, grids = np.empty((len(features), 3)), np.empty((len(features), SQUARES + 1), dtype)
-        if len(features):
-            lay_grids(self._bins.upper, self._bins.start, features, shapes, grids)
-        return features, shapes, grids
+    def __init__(self, bins: Bins, wanted: np.ndarray) -> None:
+        self._edges = bins.upper, bins.start, bins.lossless
+        self._grids = []
+        for features, dtype in (bins.narrow, np.uint8), (bins.wide, np.uint32):
+            columns = np.flatnonzero(wanted[features])
+            n_squares = NARROW_SQUARES if dtype is np.uint8 else 2 * bins.missing.max()
+            lowest = np.zeros((len(columns), n_squares + 1), dtype)
+            grids = Grids(columns, features[columns], np.empty((len(columns), 3)), np.empty(len(columns), bool), lowest)
+            if len(columns):
+                lay_grids(*self._edges, grids)
+            self._grids.append(grids)
 
     def __call__(
         self, block: np.ndarray, narrow: np.ndarray, wide: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Fill `narrow` and `wide`. Returns masks: the columns with missing values, and the columns and the rows with a
-        *stranger*, a value that its lossless column has no bin for."""
-        bins = self._bins
-        flags, strange_rows = np.zeros(block.shape[1], np.uint8), np.zeros(len(block), bool)
-        scratch = np.empty(RUN), np.empty(RUN, np.int32)
-        for out, part in zip((narrow, wide), self._parts, strict=True):
-            if out.size:
-                bin_block(
-                    *flatten(block), bins.upper, bins.start, bins.lossless, *part, *scratch, out, flags, strange_rows
-                )
-        return flags & HAS_MISSING > 0, flags & HAS_STRANGER > 0, strange_rows
+        flags, strange_rows = np.zeros(block.shape[1], np.uint8), np.zeros(len(block), np.uint8)
+        scratch = np.empty(RUN, block.dtype), np.empty(RUN, np.int32)
+        for out, grids in zip((narrow, wide), self._grids, strict=True):
+            if len(grids.column):
+                bin_block(*flatten(block), *self._edges, grids, *scratch, out, flags, strange_rows)
+        return flags & HAS_MISSING > 0, flags & HAS_STRANGER > 0, strange_rows.view(bool)
 
 
 @helper
-def square_of(value: float, centre: float, spread: float, density: float) -> int:
-    """Never decreases as `value` grows, however it rounds. A float's bits are its logarithm, near enough."""
+def square_of(value: float, centre: float, spread: float, density: float, half: float) -> int:
+    """From 1 to `2 * half - 1`. Never decreases as `value` grows, however it rounds.
+
+    A float's bits are its logarithm, near enough.
+    """
     distance = value - centre
     steps = (float_bits(abs(distance) + spread) - float_bits(spread)) * density
-    steps = steps if steps < SQUARES // 2 - 1 else SQUARES // 2 - 1.0
-    return np.int32(SQUARES // 2 + np.copysign(steps, distance))
+    return np.int32(half + np.copysign(steps if steps < half - 1 else half - 1, distance))
 
 
 @kernel
-def lay_grids(
-    upper: np.ndarray, start: np.ndarray, features: np.ndarray, shapes: np.ndarray, grids: np.ndarray
-) -> None:
-    for column in range(len(features)):
-        feature = features[column]
+def lay_grids(upper: np.ndarray, start: np.ndarray, lossless: np.ndarray, grids: Grids) -> None:
+    n_squares = grids.lowest.shape[1] - 1
+    for index in range(len(grids.feature)):
+        feature, lowest = grids.feature[index], pointer(grids.lowest, index * (n_squares + 1))
         edges, n_bins = pointer(upper, start[feature]), start[feature + 1] - start[feature] - 1
         centre, spread, density = 0.0, 1.0, 0.0
         if n_bins > 1:
             last = n_bins - 1 - (edges[n_bins - 1] == np.inf)
-            middle, half = edges[last // 2], (edges[last - last // 4] - edges[last // 4]) / 2
+            middle, quartile = edges[last // 2], (edges[last - last // 4] - edges[last // 4]) / 2
             reach = max(edges[last] - middle, middle - edges[0])
-            if half > 0 and reach + half < np.inf:
-                centre, spread = middle, half
-                density = (SQUARES // 2 - 2) / (float_bits(reach + spread) - float_bits(spread))
-        shapes[column, 0], shapes[column, 1], shapes[column, 2] = centre, spread, density
-        grid, square = pointer(grids, column * (SQUARES + 1)), 0
-        for found in range(n_bins + 1):
-            stop = square_of(edges[found], centre, spread, density) + 1 if found < n_bins else SQUARES + 1
-            for at in range(square, stop):
-                grid[at] = found
-            square = stop
+            if quartile > 0 and reach + quartile < np.inf:
+                centre, spread = middle, quartile
+                density = (n_squares // 2 - 2) / (float_bits(reach + spread) - float_bits(spread))
+        grids.shape[index, 0], grids.shape[index, 1], grids.shape[index, 2] = centre, spread, density
+        consecutive = lossless[feature] and abs(edges[0]) + n_bins < 2**24  # which float32 counts exactly
+        for found in range(n_bins):
+            lowest[square_of(edges[found], centre, spread, density, n_squares / 2) + 1] += 1
+            consecutive &= edges[found] == np.floor(edges[0]) + found
+        grids.consecutive[index], below = consecutive, 0
+        for square in range(n_squares + 1):
+            lowest[square] = below = below + lowest[square]
 
 
 @helper
-def first_not_below(edges: Pointer, value: float, low: int, high: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        below = value > edges[middle]
-        low, high = middle + 1 if below else low, high if below else middle
-    return low
+def count_up(values: Pointer, count: int, first: float, n_bins: int, bins: Pointer) -> bool:
+    """The bins of a consecutive column, in vectors. Returns whether every value has one."""
+    misses = 0
+    for at in range(count):
+        step = values[at] - first
+        bins[at] = found = np.int32(step if (step > 0) & (step < n_bins) else 0.0)
+        misses |= values[at] != first + found
+    return not misses
+
+
+@helper
+def look_up(
+    values: Pointer, count: int, edges: Pointer, missing: int, exact: bool, lowest: Pointer, bins: Pointer, strange: Pointer
+) -> int:  # fmt: skip
+    """Turn squares into bins. Returns the column's flags."""
+    flags = 0
+    for at in range(count):
+        value, square = values[at], bins[at]
+        found = np.int64(lowest[square])
+        found += value > edges[found]
+        if not (value == edges[found] if exact else value <= edges[found]):
+            high = np.int64(lowest[square + 1])
+            while found < high:
+                middle = (found + high) >> 1
+                found, high = (middle + 1, high) if value > edges[middle] else (found, middle)
+            if value != value:
+                found, flags = missing, flags | HAS_MISSING
+            elif exact and value != edges[found]:
+                strange[at], flags = 1, flags | HAS_STRANGER
+        bins[at] = found
+    return flags
 
 
 @kernel
 def bin_block(
-    block: np.ndarray, row_step: int, column_step: int,
-    upper: np.ndarray, start: np.ndarray, lossless: np.ndarray,
-    features: np.ndarray, shapes: np.ndarray, grids: np.ndarray,
-    values_array: np.ndarray, squares_array: np.ndarray,
+    block: np.ndarray, row_step: int, column_step: int, upper: np.ndarray, start: np.ndarray, lossless: np.ndarray,
+    grids: Grids, values_array: np.ndarray, bins_array: np.ndarray,
     out: np.ndarray, flags: np.ndarray, strange_rows: np.ndarray,
 ) -> None:  # fmt: skip
     n_rows, width = out.shape
-    values, squares = pointer(values_array, 0), pointer(squares_array, 0)
+    values, bins, n_columns = pointer(values_array, 0), pointer(bins_array, 0), len(grids.column)
+    half, per_line = (grids.lowest.shape[1] - 1) / 2, LINE // block.itemsize
+    share = RUN * row_step // (per_line * n_columns) + 1 if 1 < row_step <= RUN else 0
     for first in range(0, n_rows, RUN):
         count = min(RUN, n_rows - first)
-        for column in range(width):
-            feature = features[column]
-            source, target = (
-                pointer(block, first * row_step + feature * column_step),
-                pointer(out, first * width + column),
-            )
+        for index in range(n_columns):
+            # Each column fetches its share of the next run, which would otherwise all be waited for in the first.
+            for line in range(index * share, (index + 1) * share):
+                prefetch(pointer(block, (first + RUN) * row_step + line * per_line))
+            feature = grids.feature[index]
+            source = pointer(block, first * row_step + feature * column_step)
+            for at in range(count):
+                values[at] = source[at * row_step]
             edges, missing = pointer(upper, start[feature]), start[feature + 1] - start[feature] - 1
-            grid, exact = pointer(grids, column * (SQUARES + 1)), lossless[feature]
-            centre, spread, density = shapes[column, 0], shapes[column, 1], shapes[column, 2]
-            for i in range(count):
-                values[i] = source[i * row_step]
-            for i in range(count):
-                squares[i] = square_of(values[i], centre, spread, density)
-            for i in range(count):
-                value = values[i]
-                found = np.int64(grid[squares[i]])
-                found += value > edges[found]
-                if not (value == edges[found] if exact else value <= edges[found]):
-                    if value != value:
-                        found = missing
-                        flags[feature] |= HAS_MISSING
-                    else:
-                        found = first_not_below(edges, value, found, np.int64(grid[squares[i] + 1]))
-                        if exact and value != edges[found]:
-                            flags[feature] |= HAS_STRANGER
-                            strange_rows[first + i] = True
-                target[i * width] = found
+            if not (grids.consecutive[index] and count_up(values, count, edges[0], missing, bins)):
+                centre, spread, density = grids.shape[index, 0], grids.shape[index, 1], grids.shape[index, 2]
+                for at in range(count):
+                    bins[at] = square_of(values[at], centre, spread, density, half)
+                lowest, strange = pointer(grids.lowest, index * grids.lowest.shape[1]), pointer(strange_rows, first)
+                flags[feature] |= look_up(values, count, edges, missing, lossless[feature], lowest, bins, strange)
+            target = pointer(out, first * width + grids.column[index])
+            for at in range(count):
+                target[at * width] = bins[at]

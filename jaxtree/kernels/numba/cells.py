@@ -4,24 +4,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree.kernels.numba.histograms import NONE, add, addend
-from jaxtree.kernels.numba.jit import MARKS, Pointer, helper, lowest_bit, nonzero_bits, pointer
+from jaxtree.kernels.numba.histograms import add, addend
+from jaxtree.kernels.numba.jit import MARKS, Pointer, helper, lowest_bit, nonzero_bits, pointer, prefetch, word_at
 from jaxtree.kernels.numba.workspace import Matrix, Workspace
 
-MIXED = 255  # the mark of a cell that is not known to hold a single class; others are marked with the class, plus one
+GROUP = 8  # narrow columns tallied in one pass: a row is fetched once, and no addition waits for the one before
+NARROW = 256  # bins
+WIDE_START = GROUP * NARROW  # in `sums` and `marks`, the bin at which a wide column's follow the group's
+AHEAD = 16  # entries
+SMALL_NODE = 2048  # entries whose rows stay in cache
 
 
 class Scratch(NamedTuple):
-    """One thread's room for a feature. `sums`, `marks` and `coarse` are all zero between features."""
+    """One thread's room for a node. `sums`, `marks` and `coarse` are all zero between nodes."""
 
     sums: np.ndarray  # [bins × channels]
     marks: np.ndarray  # uint8 [bins]: not 0 where the bin has rows
-    coarse: np.ndarray  # uint8 [bins / MARKS]: not 0 where some of these marks are not, in a wide column
+    coarse: np.ndarray  # uint8 [bins / MARKS]: not 0 where some of a wide column's marks are not
+    varies: np.ndarray  # uint8 [narrow columns]: 0 where the node is known to have a single bin
+    group: np.ndarray  # the columns being tallied
     occupied: np.ndarray  # the cells' bins, ascending
-    kinds: np.ndarray  # uint8: the cells' marks
     order: np.ndarray  # the cells' bins, as a subset search sorts them
     keys: np.ndarray
-    spots: np.ndarray  # where in the tile each prefix goes
+    is_left: np.ndarray  # by bin, under the winning subset
     channels: np.ndarray  # the channels that the node has
     totals: np.ndarray  # and its sum in each
 
@@ -29,89 +34,25 @@ class Scratch(NamedTuple):
     def of(cls, space: Workspace) -> "Scratch":
         n_channels, words = space.plan.n_channels, int(space.matrix.missing.max() + 1) // MARKS + 1
         n_bins = words * MARKS
-        marks, coarse = np.zeros(n_bins, np.uint8), np.zeros(words + MARKS, np.uint8)
-        occupied, order, spots = np.empty((3, n_bins), np.int64)
-        sums, kinds = np.zeros(n_bins * n_channels, space.sum_dtype), np.zeros(n_bins, np.uint8)
+        sums = np.zeros((WIDE_START + n_bins) * n_channels, space.sum_dtype)
+        sizes = WIDE_START + n_bins, words + MARKS, space.matrix.narrow.shape[1]
+        marks, coarse, varies = (np.zeros(size, np.uint8) for size in sizes)
+        occupied, order, is_left = np.empty((3, n_bins), np.int64)
         channels, totals = np.empty((2, n_channels + 1), np.int64)
-        return cls(sums, marks, coarse, occupied, kinds, order, np.empty(n_bins), spots, channels, totals)
+        group, keys = np.empty(GROUP, np.int64), np.empty(n_bins)
+        return cls(sums, marks, coarse, varies, group, occupied, order, keys, is_left, channels, totals)
 
 
-@helper
-def tally(
-    column: Pointer, stride: int, rows: Pointer, low: int, high: int, n_channels: int, rows_channel: int,
-    sums: Pointer, marks: Pointer, coarse: Any, label: Any, mass: Any, moment: Any,
-) -> None:  # fmt: skip
-    for entry in range(low, high):
-        found = np.int64(column[rows[entry] * stride])
-        channel, amount, product = addend(entry, label, mass, moment)
-        add(pointer(sums, found * n_channels), channel, amount, product, rows_channel, mass, moment)
-        if label is None:
-            marks[found] = MIXED
-        else:
-            own, mark = min(channel + 1, MIXED), np.int64(marks[found])
-            marks[found] = own | -np.int64((mark != 0) & (mark != own))
-        if coarse is not None:
-            coarse[found >> 6] = 1
+class Source(NamedTuple):
+    """A node's entries, and the channels that they fill."""
 
-
-@helper
-def collect_word(marks: Pointer, word: int, occupied: Pointer, kinds: Pointer, count: int) -> int:
-    bits = nonzero_bits(pointer(marks, word * MARKS))
-    while bits:
-        found = word * MARKS + lowest_bit(bits)
-        occupied[count], kinds[count] = found, marks[found]
-        bits &= bits - 1
-        count += 1
-    for at in range(MARKS):
-        marks[word * MARKS + at] = 0
-    return count
-
-
-@helper
-def read_cells(
-    feature: int, low: int, high: int, slot: int, n_live: int, n_channels: int, rows_channel: int,
-    matrix: Matrix, store: np.ndarray, scratch: Scratch, rows: Pointer, label: Any, mass: Any, moment: Any,
-) -> tuple[Pointer, int, bool]:  # fmt: skip
-    """The sums by bin; how many bins `scratch.occupied` lists, the missing one included; and whether they were tallied."""
-    place, n_bins = matrix.place[feature], matrix.missing[feature] + 1
-    occupied, kinds, count = pointer(scratch.occupied, 0), pointer(scratch.kinds, 0), 0
-    if place >= 0 and slot != NONE:
-        sums, channels = pointer(store, slot * store.shape[1] + matrix.cell_start[place]), pointer(scratch.channels, 0)
-        first, second = channels[0], channels[1]
-        for found in range(n_bins):
-            cell = pointer(sums, found * n_channels)
-            filled = np.int64(cell[first] | cell[second])
-            if n_live > 2 and not filled:
-                for live in range(2, n_live):
-                    filled |= cell[channels[live]]
-            occupied[count] = found
-            count += filled != 0
-        return sums, count, False
-    sums, marks, coarse = pointer(scratch.sums, 0), pointer(scratch.marks, 0), pointer(scratch.coarse, 0)
-    entries = rows, low, high, n_channels, rows_channel, sums, marks
-    if place >= 0:
-        tally(pointer(matrix.narrow, place), matrix.narrow.shape[1], *entries, None, label, mass, moment)
-        for word in range((n_bins + MARKS - 1) >> 6):
-            count = collect_word(marks, word, occupied, kinds, count)
-    else:
-        tally(pointer(matrix.wide, ~place), matrix.wide.shape[1], *entries, coarse, label, mass, moment)
-        for base in range(0, (n_bins + MARKS - 1) >> 6, MARKS):
-            words = nonzero_bits(pointer(coarse, base))
-            while words:
-                word = base + lowest_bit(words)
-                count = collect_word(marks, word, occupied, kinds, count)
-                coarse[word] = 0
-                words &= words - 1
-    return sums, count, True
-
-
-@helper
-def clear_cells(sums: Pointer, occupied: Pointer, count: int, channels: Pointer, n_live: int, n_channels: int) -> None:
-    for live in range(0, n_live, 2):
-        first, second = pointer(sums, channels[live]), pointer(sums, channels[live + 1])
-        for cell in range(count):
-            at = occupied[cell] * n_channels
-            first[at] = second[at] = 0
+    rows: Pointer
+    low: int
+    high: int
+    n_channels: int
+    rows_channel: int
+    channels: Pointer
+    n_live: int
 
 
 @helper
@@ -120,6 +61,121 @@ def list_channels(totals: Pointer, n_channels: int, renumbers: bool, channels: P
     n_live = 0
     for channel in range(n_channels):
         channels[n_live] = channel
-        n_live += totals[channel] != 0 or not renumbers
+        n_live += (totals[channel] != 0) | (not renumbers)
     channels[n_live] = channels[n_live - 1]
     return n_live
+
+
+@helper
+def find_varying(narrow: np.ndarray, source: Source, varies: Pointer) -> bool:
+    """Compare a small node's rows with its first, eight columns at a time. Returns whether it did."""
+    width, rows = narrow.shape[1], source.rows
+    if width < 8 or source.high - source.low > SMALL_NODE:
+        return False
+    for start in range(0, width, 8):
+        columns, differences = pointer(narrow, min(start, width - 8)), 0
+        first = word_at(pointer(columns, rows[source.low] * width))
+        for entry in range(source.low + 1, source.high):
+            differences |= word_at(pointer(columns, rows[entry] * width)) ^ first
+        for byte in range(8):
+            varies[min(start, width - 8) + byte] = differences >> 8 * byte
+    return True
+
+
+@helper
+def tally_group(
+    narrow: np.ndarray, group: Pointer, size: int, source: Source, sums: Pointer, marks: Pointer,
+    label: Any, mass: Any, moment: Any,
+) -> None:  # fmt: skip
+    """Column `group[lane]` gets the bins from `lane * NARROW`."""
+    width, rows = narrow.shape[1], source.rows
+    for entry in range(source.low, source.high):
+        coming = pointer(narrow, rows[min(entry + AHEAD, source.high - 1)] * width)
+        prefetch(pointer(coming, group[0]))
+        prefetch(pointer(coming, group[size - 1]))
+        bins = pointer(narrow, rows[entry] * width)
+        channel, amount, product = addend(entry, label, mass, moment)
+        for lane in range(GROUP):  # a constant, so that the loop is unrolled
+            if lane == size:
+                break
+            found = lane * NARROW + bins[group[lane]]
+            add(pointer(sums, found * source.n_channels), channel, amount, product, source.rows_channel, mass, moment)
+            marks[found] = 1
+
+
+@helper
+def collect(marks: Pointer, word: int, occupied: Pointer, count: int) -> int:
+    """List the marked bins of one word, and unmark them."""
+    bits = nonzero_bits(pointer(marks, word * MARKS))
+    for at in range(MARKS):
+        marks[word * MARKS + at] = 0
+    while bits:
+        occupied[count] = word * MARKS + lowest_bit(bits)
+        bits &= bits - 1
+        count += 1
+    return count
+
+
+@helper
+def narrow_cells(scratch: Scratch, lane: int, n_bins: int, n_channels: int) -> tuple[Pointer, int]:
+    """The sums by bin of a tallied column, and how many bins `scratch.occupied` now lists, the missing one included."""
+    count = 0
+    for word in range((n_bins + MARKS - 1) >> 6):
+        count = collect(pointer(scratch.marks, lane * NARROW), word, pointer(scratch.occupied, 0), count)
+    return pointer(scratch.sums, lane * NARROW * n_channels), count
+
+
+@helper
+def wide_cells(
+    wide: np.ndarray, place: int, n_bins: int, source: Source, scratch: Scratch, label: Any, mass: Any, moment: Any
+) -> tuple[Pointer, int]:
+    sums, marks = pointer(scratch.sums, WIDE_START * source.n_channels), pointer(scratch.marks, WIDE_START)
+    column, width, coarse, count = pointer(wide, place), wide.shape[1], pointer(scratch.coarse, 0), 0
+    for entry in range(source.low, source.high):
+        found = np.int64(column[source.rows[entry] * width])
+        channel, amount, product = addend(entry, label, mass, moment)
+        add(pointer(sums, found * source.n_channels), channel, amount, product, source.rows_channel, mass, moment)
+        marks[found] = coarse[found >> 6] = 1
+    for base in range(0, (n_bins + MARKS - 1) >> 6, MARKS):
+        words = nonzero_bits(pointer(coarse, base))
+        while words:
+            word = base + lowest_bit(words)
+            count = collect(marks, word, pointer(scratch.occupied, 0), count)
+            coarse[word] = 0
+            words &= words - 1
+    return sums, count
+
+
+@helper
+def stored_cells(sums: Pointer, n_bins: int, source: Source, occupied: Pointer) -> tuple[Pointer, int]:
+    first, second, count = source.channels[0], source.channels[1], 0
+    for found in range(n_bins):
+        cell = pointer(sums, found * source.n_channels)
+        filled = np.int64(cell[first] | cell[second])
+        if source.n_live > 2 and not filled:
+            for live in range(2, source.n_live):
+                filled |= cell[source.channels[live]]
+        occupied[count] = found
+        count += filled != 0
+    return sums, count
+
+
+@helper
+def read_cells(
+    feature: int, lane: int, histogram: Pointer, stored: bool, matrix: Matrix, source: Source, scratch: Scratch,
+    label: Any, mass: Any, moment: Any,
+) -> tuple[Pointer, int]:  # fmt: skip
+    """A narrow column is in the node's `histogram` if that is `stored`, and otherwise has been tallied in `lane`."""
+    place, n_bins = matrix.place[feature], matrix.missing[feature] + 1
+    if place < 0:
+        return wide_cells(matrix.wide, ~place, n_bins, source, scratch, label, mass, moment)
+    if stored:
+        return stored_cells(pointer(histogram, matrix.cell_start[place]), n_bins, source, pointer(scratch.occupied, 0))
+    return narrow_cells(scratch, lane, n_bins, source.n_channels)
+
+
+@helper
+def clear_cells(sums: Pointer, occupied: Pointer, first: int, stop: int, source: Source) -> None:
+    for cell in range(first, stop):
+        for live in range(source.n_live):
+            sums[occupied[cell] * source.n_channels + source.channels[live]] = 0

@@ -13,7 +13,7 @@ from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
 BUDGET_BYTES = 256 << 20
 STRIPE_BYTES = 256 << 10  # columns are taken in stripes whose sums stay in cache
 THREADED_CELLS = 1 << 19
-AHEAD = 16  # entries
+AHEAD = 32  # entries
 NONE = -1
 
 
@@ -113,6 +113,23 @@ def add(cell: Pointer, channel: int, amount: int, product: int, rows_channel: in
         cell[rows_channel] += 1
 
 
+@helper
+def add_row(
+    sums: Pointer, cell_start: Pointer, bins: Pointer, first: int, last: int, amount: int, product: int,
+    n_channels: int, rows_channel: int, mass: Any, moment: Any,
+) -> None:  # fmt: skip
+    for column in range(first, last):
+        add(
+            pointer(sums, cell_start[column] + bins[column] * n_channels),
+            0,
+            amount,
+            product,
+            rows_channel,
+            mass,
+            moment,
+        )
+
+
 @kernel
 def accumulate(
     low: int, high: int, spare: int,
@@ -140,9 +157,11 @@ def accumulate(
                 prefetch(pointer(coming, last - 1))
                 bins = pointer(matrix.narrow, rows[entry] * width)
                 channel, amount, product = addend(entry, labels, masses, moments)
-                for column in range(first, last):
-                    cell = pointer(sums, cell_start[column] + bins[column] * n_channels)
-                    add(cell, channel, amount, product, rows_channel, masses, moments)
+                row_sums = pointer(sums, channel), cell_start, bins, first, last, amount, product
+                if n_channels == 2 and not counts_rows:  # as a constant, the commonest case needs no multiplication
+                    add_row(*row_sums, 2, 0, masses, moments)
+                else:
+                    add_row(*row_sums, n_channels, (rows_channel - channel) * counts_rows, masses, moments)
         if minuends[node] != NONE and not skipped:
             parent = pointer(store, minuends[node] * size)
             for at in range(size):

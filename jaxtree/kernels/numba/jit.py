@@ -39,6 +39,11 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Likewise, but kept apart from its callers: its loop has all the registers, and it is optimised only once."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
 @intrinsic
 def pointer(_: Any, array: Any, offset: Any) -> Any:
     """The address of item `offset` of a contiguous array, or `offset` items past a pointer. None stays None."""
@@ -98,3 +103,20 @@ def float_bits(_: Any, value: Any) -> Any:
     return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(
         args[0], ir.IntType(64)
     )
+
+
+@intrinsic
+def bits_float(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda context, builder, signature, args: builder.bitcast(
+        args[0], ir.DoubleType()
+    )
+
+
+@intrinsic
+def word_at(_: Any, address: Any) -> Any:
+    """The eight bytes at any address, as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.bitcast(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.int64(address), emit

@@ -69,44 +69,29 @@ def partition(
 
 
 @helper
-def assign_ordered(
-    column: Pointer, stride: int, rows: Pointer, low: int, high: int,
-    position: int, missing: int, gap_branch: int, branch: Pointer, count: Pointer,
-) -> int:  # fmt: skip
+def fetch_bins(column: Pointer, stride: int, row: np.ndarray, low: int, high: int, found: Pointer) -> None:
+    rows = pointer(row, 0)
+    for entry in range(low, high):
+        prefetch(pointer(column, rows[min(entry + AHEAD, len(row) - 1)] * stride))
+        found[entry] = column[rows[entry] * stride]
+
+
+@helper
+def compare_bins(
+    branch: Pointer, low: int, high: int, position: int, missing: int, gap_branch: int, count: Pointer
+) -> int:
+    """Turn bins into branches, in vectors. Returns the lowest bin above `position`."""
     above, n_above, n_gaps = missing, 0, 0
     for entry in range(low, high):
-        prefetch(pointer(column, rows[min(entry + AHEAD, high - 1)] * stride))
-        found = np.int64(column[rows[entry] * stride])
+        found = np.int64(branch[entry])
         is_above, is_gap = np.int64(found > position), np.int64(found == missing)
-        # Arithmetic, not conditions: the side is a coin toss, which no processor predicts.
-        above = min(above, found + ((is_above ^ 1) << 32))
-        branch[entry] = is_above + is_gap * (gap_branch - 1)
+        above = min(above, found | (is_above ^ 1) << 32)
+        branch[entry] = is_above + (gap_branch - 1 & -is_gap)
         n_above += is_above
         n_gaps += is_gap
     count[0], count[1] = high - low - n_above, n_above - n_gaps
     count[gap_branch] += n_gaps
     return above
-
-
-@helper
-def assign_levels(
-    column: Pointer, stride: int, rows: Pointer, low: int, high: int, table: Pointer, branch: Pointer, count: Pointer
-) -> None:
-    for entry in range(low, high):
-        branch[entry] = taken = table[column[rows[entry] * stride]]
-        count[taken] += 1
-
-
-@helper
-def assign_piece(
-    column: Pointer, stride: int, rows: Pointer, low: int, high: int,
-    position: int, missing: int, gap_branch: int, table: Pointer, branch: Pointer, count: Pointer,
-) -> int:  # fmt: skip
-    if position >= 0:
-        return assign_ordered(column, stride, rows, low, high, position, missing, gap_branch, branch, count)
-    table[missing] = gap_branch
-    assign_levels(column, stride, rows, low, high, table, branch, count)
-    return missing
 
 
 @kernel
@@ -115,20 +100,29 @@ def assign(
     row: np.ndarray, mass: Any, table: np.ndarray, branch: np.ndarray, counters: Counters, above: np.ndarray,
 ) -> None:  # fmt: skip
     """Find each entry's branch, and count them."""
-    rows, branches, masses = pointer(row, 0), pointer(branch, 0), pointer(mass, 0)
+    branches, masses = pointer(branch, 0), pointer(mass, 0)
     for piece in range(first, stop):
         node, low, high = pieces.node[piece], pieces.start[piece], pieces.stop[piece]
         feature, spreads = splits.feature[node], splits.missing_branch[node] == SPREAD
         gap_branch = splits.n_branches[node] if spreads else max(splits.missing_branch[node], 0)
-        for item in range(level_start[node], level_start[node + 1]):
-            table[splits.levels.level[item]] = splits.levels.branch[item]
-        position = -1 if splits.levels.per_node[node] else splits.position[node]
-        place, count = matrix.place[feature], pointer(counters.count, counters.start[piece])
-        rest = rows, low, high, position, matrix.missing[feature], gap_branch, pointer(table, 0), branches, count
+        place, missing, count = (
+            matrix.place[feature],
+            matrix.missing[feature],
+            pointer(counters.count, counters.start[piece]),
+        )
         if place >= 0:
-            above[piece] = assign_piece(pointer(matrix.narrow, place), matrix.narrow.shape[1], *rest)
+            fetch_bins(pointer(matrix.narrow, place), matrix.narrow.shape[1], row, low, high, branches)
         else:
-            above[piece] = assign_piece(pointer(matrix.wide, ~place), matrix.wide.shape[1], *rest)
+            fetch_bins(pointer(matrix.wide, ~place), matrix.wide.shape[1], row, low, high, branches)
+        if splits.levels.per_node[node]:
+            above[piece], table[missing] = missing, gap_branch
+            for item in range(level_start[node], level_start[node + 1]):
+                table[splits.levels.level[item]] = splits.levels.branch[item]
+            for entry in range(low, high):
+                branches[entry] = taken = table[branches[entry]]
+                count[taken] += 1
+        else:
+            above[piece] = compare_bins(branches, low, high, splits.position[node], missing, gap_branch, count)
         if mass is not None and spreads:
             weighed = pointer(counters.mass, counters.start[piece])
             for entry in range(low, high):

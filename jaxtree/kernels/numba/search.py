@@ -17,7 +17,7 @@ from jaxtree.split.choice import Offers
 
 THREADED_CELLS = 1 << 16  # less work than this ends before another thread would wake
 BATCH_CELLS = 1 << 21  # so that Ctrl-C and idle threads wait for no more than this
-LONG_JOB_CELLS = 1 << 18  # a node with more to tally has a job for each feature
+LONG_JOB_CELLS = 1 << 18  # a node with more to tally than this, and than a thread's share, has a job for each feature
 
 
 class Searcher:
@@ -33,13 +33,14 @@ class Searcher:
         self._setup = Setup(plan.method, plan.guarded, plan.n_channels, rows_channel, *facts)
 
     def search(self, query: Query, nodes: Nodes, entries: Entries) -> Offers:
-        plan, n_features = self._space.plan, query.features.shape[1]
+        plan, threads, n_features = self._space.plan, self._space.workers.count, query.features.shape[1]
         sizes = nodes.stop - nodes.start
         listed = np.minimum(sizes, self._mean_bins) * n_features
         costs = listed + (sizes * n_features * np.where(nodes.slot == NONE, 1, self._wide_share)).astype(np.int64)
         total_cost = int(costs.sum())
         widths = self._widths(nodes, total_cost)
-        divided = (listed > full_blocks(int(widths.max())) * LANES // 4) | (costs > LONG_JOB_CELLS)
+        fair_share = min(total_cost // (2 * threads) if threads > 1 else total_cost, 16 * BATCH_CELLS)
+        divided = (listed > full_blocks(int(widths.max())) * LANES // 4) | (costs > max(LONG_JOB_CELLS, fair_share))
         jobs, per_node = _jobs(query, divided | plan.rule.multiway | plan.rule.ratio)
 
         # Jobs run grouped by the width of their tiles, and their offers are then put back in order.
@@ -109,7 +110,7 @@ class Searcher:
             tile = tiles[width]
             done, n_blocks = list_candidates(job, stop, jobs, *inputs, scratch, tile, *entries)
             if done == job:  # one job alone overflows the tile
-                tiles[width] = Tile.of(len(tile.left) * GROWTH, width, self._space.sum_dtype)
+                tiles[width] = Tile.of(tile.left.shape[1] * GROWTH, width, self._space.sum_dtype)
             elif n_blocks:
                 judge(self._space.plan.rule, tile, n_blocks, jobs.begin[job:done], jobs.end[job:done], offers, job)
             job = done

@@ -8,6 +8,8 @@ from jaxtree.kernels.interface import Frames, to_fixed_point
 from jaxtree.kernels.numba.jit import helper, kernel, pointer
 from jaxtree.kernels.numba.workspace import Pieces
 
+FEW_CLASSES = 8
+
 fixed_point = helper(to_fixed_point)
 
 
@@ -38,22 +40,25 @@ def add_up_classes(
 ) -> None:  # fmt: skip
     """Also fills each entry's `label` and `mass`."""
     rows, source, out = pointer(row, 0), pointer(labels, 0), pointer(label, 0)
+    weights, masses = pointer(weight, 0), pointer(mass, 0)
     for piece in range(first, stop):
         low, high, total = pieces.start[piece], pieces.stop[piece], pointer(sums, piece * sums.shape[1])
-        ones = 0
         for entry in range(low, high):
-            out[entry] = code = source[rows[entry]]
-            ones += code
+            out[entry] = source[rows[entry]]
         if weight is not None:
-            weights, masses, scale = pointer(weight, 0), pointer(mass, 0), weight_scale[pieces.node[piece]]
+            scale = weight_scale[pieces.node[piece]]
             for entry in range(low, high):
-                masses[entry] = amount = max(1, np.int64(fixed_point(weights[entry], 0.0, scale, 0.0, 0.0)[0]))
-                total[out[entry]] += amount
-        elif n_classes == 2:  # each addition to one of two counters in memory would wait for the last
-            total[0], total[1] = high - low - ones, ones
+                masses[entry] = max(1, np.int64(fixed_point(weights[entry], 0.0, scale, 0.0, 0.0)[0]))
+        if n_classes <= FEW_CLASSES and high - low > 8 * n_classes:
+            # A pass a class, in vectors. Additions to a few counters in memory would each wait for the last.
+            for code in range(n_classes):
+                amount = 0
+                for entry in range(low, high):
+                    amount += (1 if weight is None else masses[entry]) & -np.int64(out[entry] == code)
+                total[code] = amount
         else:
             for entry in range(low, high):
-                total[out[entry]] += 1
+                total[out[entry]] += 1 if weight is None else masses[entry]
 
 
 @kernel

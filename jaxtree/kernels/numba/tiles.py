@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer
+from jaxtree.kernels.numba.jit import Pointer, bits_float, float_bits, helper, kernel, pointer
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.programs import run_on_host
 from jaxtree.split.candidates import FEATURE_SHIFT
@@ -15,21 +15,19 @@ from jaxtree.split.scores import Context, Rule, Scores, score
 LANES = 16  # candidates in a block
 FEWEST_BLOCKS, GROWTH = 32, 4  # the scorer is compiled for 32, 128, 512... blocks, whatever the table
 FULL_SUMS = 1 << 18  # a tile holds about this many sums, unless one feature needs more
-MULTIWAY_FIELD = Context._fields.index("multiway")
+N_FIELDS, MULTIWAY_FIELD = len(Context._fields), Context._fields.index("multiway")
 
 
 class Tile(NamedTuple):
-    left: np.ndarray  # [blocks, channels, LANES]
-    total: np.ndarray  # [blocks, channels]
-    context: np.ndarray  # [blocks, fields]
+    left: np.ndarray  # [channels, blocks, LANES]
+    total: np.ndarray  # [channels, blocks]
+    context: np.ndarray  # [fields, blocks]
     cuts: np.ndarray  # int64 [blocks × LANES]
 
     @classmethod
     def of(cls, n_blocks: int, width: int, dtype: np.dtype) -> "Tile":
-        left, total = aligned((n_blocks, width, LANES), dtype), aligned((n_blocks, width), dtype)
-        return cls(
-            left, total, aligned((n_blocks, len(Context._fields)), np.float64), np.empty(n_blocks * LANES, np.int64)
-        )
+        left, total = aligned((width, n_blocks, LANES), dtype), aligned((width, n_blocks), dtype)
+        return cls(left, total, aligned((N_FIELDS, n_blocks), np.float64), np.empty(n_blocks * LANES, np.int64))
 
 
 def size_class(n_blocks: int) -> int:
@@ -52,7 +50,7 @@ _WIDTHS = np.array(sorted([2**power for power in range(1, 17)] + [3 * 2**power f
 
 
 def score_tile(rule: Rule, left: Array, total: Array, context: Array) -> Scores:
-    return score(rule, left.swapaxes(1, 2), total, Context(*context.T))
+    return score(rule, left.transpose(1, 2, 0), total.T, Context(*context))
 
 
 def judge(
@@ -60,16 +58,22 @@ def judge(
 ) -> None:
     """Fill in the offers of the jobs whose candidates lie from `begin` to `end`."""
     size = size_class(n_blocks)
-    scores = run_on_host(score_tile, rule, tile.left[:size], tile.total[:size], tile.context[:size])
+    scores = run_on_host(score_tile, rule, tile.left[:, :size], tile.total[:, :size], tile.context[:, :size])
     pick(first_job, begin, end, tile, offers, *scores)
 
 
 @helper
+def in_order(bits: int) -> int:
+    """Turns a float's bits into an integer of the same order, and back."""
+    return bits ^ (bits >> 63 & 2**63 - 1)
+
+
+@helper
 def highest(gains: Pointer, begin: int, end: int) -> float:
-    best = -np.inf
-    for at in range(begin, end):
-        best = np.fmax(best, gains[at])
-    return best
+    best = in_order(float_bits(-np.inf))
+    for at in range(begin, end):  # the maximum of integers is taken in vectors, and that of floats is not
+        best = max(best, in_order(float_bits(gains[at])))
+    return bits_float(in_order(best))
 
 
 @helper
@@ -113,7 +117,7 @@ def pick(
         if begin == end:
             continue
         offers.slack[job] = tolerance = slack[begin >> 4]
-        if tile.context[begin >> 4, MULTIWAY_FIELD]:
+        if tile.context[MULTIWAY_FIELD, begin >> 4]:
             best, low, high = 0.0, begin, end
             for at in range(begin, end):
                 best += gains[at]
