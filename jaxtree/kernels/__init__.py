@@ -3,23 +3,20 @@
 Each is imported when first chosen, so that predicting never imports JAX.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jaxtree.data.bins import Bins
-    from jaxtree.kernels.binning import Binner
+    from jaxtree.kernels.binning import MakeBinner
     from jaxtree.kernels.interface import Level, Plan, Roots
     from jaxtree.runtime.devices import Placement
     from jaxtree.runtime.threads import Workers
 
 
-def binner_for(placement: "Placement") -> "Callable[[Bins], Binner]":
+def binner_for(placement: "Placement") -> "MakeBinner":
     if placement.kernel == "xla":
         from jaxtree.kernels.xla import binning
 
-        return partial(binning.Binner, device=placement.device)
+        return lambda bins, _: binning.Binner(bins, placement.device)
     from jaxtree.kernels.numba.binning import Binner
 
     return Binner

@@ -8,13 +8,9 @@ from pathlib import Path
 import platformdirs
 
 
-def is_enabled() -> bool:
-    return os.environ.get("JAXTREE_CACHE") != "off"
-
-
 def private_folder() -> Path | None:
     """The cache folder, if it can be made and only this user can write to it: its entries are run as code."""
-    if not is_enabled():
+    if os.environ.get("JAXTREE_CACHE") == "off":
         return None
     folder = Path(os.environ.get("JAXTREE_CACHE") or platformdirs.user_cache_dir("jaxtree"))
     try:

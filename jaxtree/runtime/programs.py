@@ -6,7 +6,7 @@ import os
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
 
+_USUAL: list[tuple[Any, Any]] = [
+    (jax.enable_x64, True),
+    (jax.numpy_rank_promotion, "allow"),
+    (jax.numpy_dtype_promotion, "standard"),
+    (jax.debug_infs, False),
+    (jax.debug_nans, False),
+]
+
 _compiled: dict[Hashable, jax.stages.Compiled] = {}
 _compiling = threading.Lock()
 
@@ -38,11 +46,40 @@ def run_on_host(function: Callable[..., Any], setting: Any, *arrays: np.ndarray)
     `setting` is hashable, and its `cache_name` says what it stands for in any process, or is None if nothing can.
     """
     key = (function, setting, *[(array.shape, array.dtype) for array in arrays])
-    with jax.enable_x64(True):
+    with exact():
         if key not in _compiled:
             with _compiling:
                 _compiled[key] = _compiled.get(key) or _load_or_compile(function, setting, arrays)
         return jax.tree.map(np.asarray, _compiled[key](*arrays))
+
+
+@contextlib.contextmanager
+def exact() -> Iterator[None]:
+    """64 bits and JAX's usual rules, whatever the caller has set, on this thread only."""
+    with contextlib.ExitStack() as scopes:
+        for option, value in _USUAL:
+            if option.value != value:
+                scopes.enter_context(option(value))
+        if jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            scopes.enter_context(jax.disable_jit(False))
+        if jax.config.jax_transfer_guard:  # type: ignore[attr-defined]
+            scopes.enter_context(jax.transfer_guard("allow"))
+        yield
+
+
+def known_options(client: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Options come and go between releases of XLA, which refuses any that it does not know."""
+    return {name: value for name, value in options.items() if _is_known(client, name, value)}
+
+
+@cache
+def _is_known(client: Any, name: str, value: Any) -> bool:
+    here = jax.sharding.SingleDeviceSharding(client.local_devices()[0])
+    try:
+        jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0)).compile({name: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 @cache
@@ -59,8 +96,7 @@ def _load_or_compile(function: Callable[..., Any], setting: Any, arrays: tuple[n
             return serialize_executable.deserialize_and_load(*pickle.loads(path.read_bytes()), _device().client)
     here = jax.sharding.SingleDeviceSharding(_device())
     jitted = jax.jit(partial(function, setting), in_shardings=here, out_shardings=here)
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        program = jitted.lower(*arrays).compile(COMPILER_OPTIONS)
+    program = jitted.lower(*arrays).compile(known_options(_device().client, COMPILER_OPTIONS))
     if path:
         with contextlib.suppress(OSError):
             with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:

@@ -4,13 +4,17 @@ Kernels allocate nothing, so they are compiled without reference counting. Inner
 spares them the test for a negative index. An argument that is None at a call removes its branches from that variant.
 """
 
+import contextlib
+import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.extending import intrinsic
 
 from jaxtree.runtime import cache
@@ -18,20 +22,62 @@ from jaxtree.runtime import cache
 Pointer = Any
 MARKS = 64  # bytes that `nonzero_bits` reads
 
-_SOURCES = "kernels/numba/*.py", "kernels/interface.py", "split/candidates.py", "split/scores.py", "tree.py"
+_SOURCES = (
+    "kernels/numba/*.py",
+    "kernels/interface.py",
+    "prune/*.py",
+    "split/candidates.py",
+    "split/scores.py",
+    "tree.py",
+)
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Locator(InTreeCacheLocator):
+    """Numba would miss an edit to a helper in another file, so all the loops of one source share a folder."""
+
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        super().__init__(function, source)
+        self._cache_path = str(_folder())
+
+    def get_source_stamp(self) -> str:
+        return cache.source_digest(*_SOURCES)
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, kept beside the JAX programs. A damaged entry or a full disk only means compiling again."""
+
+    class _impl_class(CompileResultCacheImpl):
+        _locator_classes = (_Locator,)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            found = super().load_overload(signature, context)
+            # Two processes that compile different variants at once can write them to the same file.
+            return found if found and found.signature.args == tuple(signature) else None
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(*arguments)
+
+
+@functools.cache
+def _folder() -> Path | None:
+    folder = cache.private_folder()
+    return folder and folder / f"loops-{cache.source_digest(*_SOURCES)}"
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, to run without the GIL."""
-    if cache.is_enabled():
-        # Numba names its cache files after the function, and would miss an edit to a helper in another file.
-        function.__qualname__ += "_" + cache.source_digest(*_SOURCES)
-        try:
-            return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
-        except RuntimeError:  # no folder can be written to
-            pass
-    return numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    if _folder():
+        with contextlib.suppress(RuntimeError):  # the folder cannot be written to
+            compiled._cache = _Cache(function)
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:

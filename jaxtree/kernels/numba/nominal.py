@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.cells import Scratch, Source
-from jaxtree.kernels.numba.jit import Pointer, helper, lowest_bit, pointer
+from jaxtree.kernels.numba.jit import Pointer, helper, lowest_bit, pointer, subroutine
 from jaxtree.kernels.numba.writer import Writer, pack, write_cell, write_prefixes
 from jaxtree.split import candidates
 from jaxtree.split.candidates import (
@@ -51,7 +51,7 @@ def is_rare(cells: Cells, source: Source, found: int) -> bool:
     return weight_of(cells, source, found) < RARE_ROWS
 
 
-@helper
+@subroutine
 def gather_levels(cells: Cells, source: Source, occupied: Pointer, order: Pointer) -> tuple[int, bool]:
     """List the cells in `order`, the rare ones as one. Returns how many, and whether to try every subset of them."""
     kept, any_rare = 0, False
@@ -69,7 +69,7 @@ def gather_levels(cells: Cells, source: Source, occupied: Pointer, order: Pointe
     return kept + any_rare, kept + any_rare <= EXHAUSTIVE_LEVELS and cells.leading[2] >= 0
 
 
-@helper
+@subroutine
 def sort_levels(cells: Cells, source: Source, order: Pointer, count: int, channel: int, keys: Pointer) -> None:
     """Sort `order` by the share of `channel`, then by bin. Shell's sort, since it needs no memory."""
     for cell in range(count):

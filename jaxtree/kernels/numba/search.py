@@ -9,13 +9,14 @@ from jaxtree.kernels.interface import Levels, Query
 from jaxtree.kernels.numba.cells import Scratch
 from jaxtree.kernels.numba.histograms import NONE
 from jaxtree.kernels.numba.listing import Jobs, Nodes, Setup, list_candidates, list_levels
-from jaxtree.kernels.numba.tiles import GROWTH, LANES, Tile, full_blocks, judge, tile_widths
+from jaxtree.kernels.numba.tiles import GROWTH, LANES, Tiles, full_blocks, judge, size_class, tile_widths
 from jaxtree.kernels.numba.workspace import Entries, Workspace, batches
 from jaxtree.runtime.memory import frozen
 from jaxtree.split.candidates import FEATURE_SHIFT, ORDERED, leading_channels
 from jaxtree.split.choice import Offers
 
-THREADED_CELLS = 1 << 16  # less work than this ends before another thread would wake
+THREADED_CELLS = 1 << 18  # less work than this ends before another thread would wake
+ONE_WIDTH_SUMS = 1 << 18
 BATCH_CELLS = 1 << 21  # so that Ctrl-C and idle threads wait for no more than this
 LONG_JOB_CELLS = 1 << 18  # a node with more to tally than this, and than a thread's share, has a job for each feature
 
@@ -27,6 +28,7 @@ class Searcher:
         self._renumbers = plan.rule.criterion.symmetric and plan.n_classes > 2
         self._has_nominal = bool((plan.method != ORDERED).any())
         self._mean_bins = int(space.matrix.missing.mean()) + 1
+        self._least_blocks = size_class(int(space.matrix.missing.max()) // LANES + 1)
         self._wide_share = float(np.mean(space.matrix.place < 0))
         rows_channel = (plan.n_channels - 1) * plan.rule.counts_rows
         facts = plan.rule.criterion.is_regression, self._renumbers, plan.skips_runs, plan.rule.c45
@@ -83,7 +85,7 @@ class Searcher:
         if not self._renumbers:
             return np.full(len(nodes.start), plan.n_channels)
         present = np.count_nonzero(nodes.sums[:, : plan.n_classes], axis=1)
-        if total_cost * present.max() < THREADED_CELLS:
+        if total_cost * present.max() < ONE_WIDTH_SUMS:
             present[:] = present.max()
         return tile_widths(present) + plan.rule.counts_rows
 
@@ -104,20 +106,21 @@ class Searcher:
         self, job: int, stop: int, width: int, jobs: Jobs, inputs: tuple, entries: Entries, offers: Offers
     ) -> None:
         scratch, tiles = self._scratch(), self._local.tiles
-        if width not in tiles:
-            tiles[width] = Tile.of(full_blocks(width), width, self._space.sum_dtype)
+        capacity = max(full_blocks(width), self._least_blocks)
         while job < stop:
-            tile = tiles[width]
+            tile = tiles.get(width, capacity)
             done, n_blocks = list_candidates(job, stop, jobs, *inputs, scratch, tile, *entries)
             if done == job:  # one job alone overflows the tile
-                tiles[width] = Tile.of(tile.left.shape[1] * GROWTH, width, self._space.sum_dtype)
+                capacity *= GROWTH
             elif n_blocks:
-                judge(self._space.plan.rule, tile, n_blocks, jobs.begin[job:done], jobs.end[job:done], offers, job)
+                judge(
+                    self._space.plan.rule, tiles, tile, n_blocks, jobs.begin[job:done], jobs.end[job:done], offers, job
+                )
             job = done
 
     def _scratch(self) -> Scratch:
         if not hasattr(self._local, "scratch"):
-            self._local.scratch, self._local.tiles = Scratch.of(self._space), {}
+            self._local.scratch, self._local.tiles = Scratch.of(self._space), Tiles(self._space.sum_dtype)
         return self._local.scratch
 
 

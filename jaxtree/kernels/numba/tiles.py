@@ -24,10 +24,20 @@ class Tile(NamedTuple):
     context: np.ndarray  # [fields, blocks]
     cuts: np.ndarray  # int64 [blocks × LANES]
 
-    @classmethod
-    def of(cls, n_blocks: int, width: int, dtype: np.dtype) -> "Tile":
-        left, total = aligned((width, n_blocks, LANES), dtype), aligned((width, n_blocks), dtype)
-        return cls(left, total, aligned((N_FIELDS, n_blocks), np.float64), np.empty(n_blocks * LANES, np.int64))
+
+class Tiles:
+    """One thread's tiles, each made when first needed."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self._dtype = dtype
+        self._made: dict[tuple[int, int], Tile] = {}
+
+    def get(self, width: int, n_blocks: int) -> Tile:
+        if (width, n_blocks) not in self._made:
+            left, total = aligned((width, n_blocks, LANES), self._dtype), aligned((width, n_blocks), self._dtype)
+            context, cuts = aligned((N_FIELDS, n_blocks), np.float64), np.empty(n_blocks * LANES, np.int64)
+            self._made[width, n_blocks] = Tile(left, total, context, cuts)
+        return self._made[width, n_blocks]
 
 
 def size_class(n_blocks: int) -> int:
@@ -54,12 +64,21 @@ def score_tile(rule: Rule, left: Array, total: Array, context: Array) -> Scores:
 
 
 def judge(
-    rule: Rule, tile: Tile, n_blocks: int, begin: np.ndarray, end: np.ndarray, offers: Offers, first_job: int
+    rule: Rule,
+    tiles: Tiles,
+    tile: Tile,
+    n_blocks: int,
+    begin: np.ndarray,
+    end: np.ndarray,
+    offers: Offers,
+    first_job: int,
 ) -> None:
     """Fill in the offers of the jobs whose candidates lie from `begin` to `end`."""
-    size = size_class(n_blocks)
-    scores = run_on_host(score_tile, rule, tile.left[:, :size], tile.total[:, :size], tile.context[:, :size])
-    pick(first_job, begin, end, tile, offers, *scores)
+    inputs = tiles.get(len(tile.left), size_class(n_blocks))
+    if inputs is not tile:
+        for source, target in zip(tile[:3], inputs, strict=False):
+            target[:, :n_blocks] = source[:, :n_blocks]
+    pick(first_job, begin, end, tile, offers, *run_on_host(score_tile, rule, *inputs[:3]))
 
 
 @helper

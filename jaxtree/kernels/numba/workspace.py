@@ -12,7 +12,7 @@ from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.threads import Workers
 
 PIECE = 1 << 16  # entries
-THREADED_ENTRIES = 1 << 16  # a pass over fewer ends before another thread would wake
+THREADED_ENTRIES = 1 << 17  # a pass over fewer ends before another thread would wake
 
 
 class Matrix(NamedTuple):
