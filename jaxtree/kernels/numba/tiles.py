@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer
+from jaxtree.kernels.numba.jit import Pointer, bits_float, float_bits, helper, kernel, pointer
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.programs import run_on_host
 from jaxtree.split.candidates import FEATURE_SHIFT
@@ -15,21 +15,29 @@ from jaxtree.split.scores import Context, Rule, Scores, score
 LANES = 16  # candidates in a block
 FEWEST_BLOCKS, GROWTH = 32, 4  # the scorer is compiled for 32, 128, 512... blocks, whatever the table
 FULL_SUMS = 1 << 18  # a tile holds about this many sums, unless one feature needs more
-MULTIWAY_FIELD = Context._fields.index("multiway")
+N_FIELDS, MULTIWAY_FIELD = len(Context._fields), Context._fields.index("multiway")
 
 
 class Tile(NamedTuple):
-    left: np.ndarray  # [blocks, channels, LANES]
-    total: np.ndarray  # [blocks, channels]
-    context: np.ndarray  # [blocks, fields]
+    left: np.ndarray  # [channels, blocks, LANES]
+    total: np.ndarray  # [channels, blocks]
+    context: np.ndarray  # [fields, blocks]
     cuts: np.ndarray  # int64 [blocks × LANES]
 
-    @classmethod
-    def of(cls, n_blocks: int, width: int, dtype: np.dtype) -> "Tile":
-        left, total = aligned((n_blocks, width, LANES), dtype), aligned((n_blocks, width), dtype)
-        return cls(
-            left, total, aligned((n_blocks, len(Context._fields)), np.float64), np.empty(n_blocks * LANES, np.int64)
-        )
+
+class Tiles:
+    """One thread's tiles, each made when first needed."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self._dtype = dtype
+        self._made: dict[tuple[int, int], Tile] = {}
+
+    def get(self, width: int, n_blocks: int) -> Tile:
+        if (width, n_blocks) not in self._made:
+            left, total = aligned((width, n_blocks, LANES), self._dtype), aligned((width, n_blocks), self._dtype)
+            context, cuts = aligned((N_FIELDS, n_blocks), np.float64), np.empty(n_blocks * LANES, np.int64)
+            self._made[width, n_blocks] = Tile(left, total, context, cuts)
+        return self._made[width, n_blocks]
 
 
 def size_class(n_blocks: int) -> int:
@@ -52,24 +60,39 @@ _WIDTHS = np.array(sorted([2**power for power in range(1, 17)] + [3 * 2**power f
 
 
 def score_tile(rule: Rule, left: Array, total: Array, context: Array) -> Scores:
-    return score(rule, left.swapaxes(1, 2), total, Context(*context.T))
+    return score(rule, left.transpose(1, 2, 0), total.T, Context(*context))
 
 
 def judge(
-    rule: Rule, tile: Tile, n_blocks: int, begin: np.ndarray, end: np.ndarray, offers: Offers, first_job: int
+    rule: Rule,
+    tiles: Tiles,
+    tile: Tile,
+    n_blocks: int,
+    begin: np.ndarray,
+    end: np.ndarray,
+    offers: Offers,
+    first_job: int,
 ) -> None:
     """Fill in the offers of the jobs whose candidates lie from `begin` to `end`."""
-    size = size_class(n_blocks)
-    scores = run_on_host(score_tile, rule, tile.left[:size], tile.total[:size], tile.context[:size])
-    pick(first_job, begin, end, tile, offers, *scores)
+    inputs = tiles.get(len(tile.left), size_class(n_blocks))
+    if inputs is not tile:
+        for source, target in zip(tile[:3], inputs, strict=False):
+            target[:, :n_blocks] = source[:, :n_blocks]
+    pick(first_job, begin, end, tile, offers, *run_on_host(score_tile, rule, *inputs[:3]))
+
+
+@helper
+def in_order(bits: int) -> int:
+    """Turns a float's bits into an integer of the same order, and back."""
+    return bits ^ (bits >> 63 & 2**63 - 1)
 
 
 @helper
 def highest(gains: Pointer, begin: int, end: int) -> float:
-    best = -np.inf
-    for at in range(begin, end):
-        best = np.fmax(best, gains[at])
-    return best
+    best = in_order(float_bits(-np.inf))
+    for at in range(begin, end):  # the maximum of integers is taken in vectors, and that of floats is not
+        best = max(best, in_order(float_bits(gains[at])))
+    return bits_float(in_order(best))
 
 
 @helper
@@ -113,7 +136,7 @@ def pick(
         if begin == end:
             continue
         offers.slack[job] = tolerance = slack[begin >> 4]
-        if tile.context[begin >> 4, MULTIWAY_FIELD]:
+        if tile.context[MULTIWAY_FIELD, begin >> 4]:
             best, low, high = 0.0, begin, end
             for at in range(begin, end):
                 best += gains[at]
