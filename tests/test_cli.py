@@ -239,6 +239,13 @@ def test_show_and_plot(shop):
         assert Path(f"{kind}.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_tree_too_deep_for_recursion_is_shown():
+    write("a.csv", "x,y\n" + "".join(f"{row},{row % 2}\n" for row in range(600)))
+    assert "depth 599" in run(f"train a.csv --target y {EXACT} -o m")
+    shown = run("show m --format dict")
+    assert shown.count('"x": {') == 599 and shown.count("}") == 2 * 599
+
+
 def test_a_forest_is_repeatable(shop):
     for name in "mn":
         assert "3 trees" in run(f"train shop.csv --target sold --algorithm forest --n-estimators 3 -o {name}")
@@ -251,6 +258,7 @@ def test_a_forest_is_repeatable(shop):
     [
         ("train absent.csv --target y", "absent.csv"),
         ("train shop.csv --target sould", "Did you mean 'sold'"),
+        ("train bare.csv --target y", "--no-header"),
         ("train shop.csv --target sold --ignore nope", "'nope'"),
         ("train shop.csv --target sold --ignore price --ignore day --ignore region", "no column to predict"),
         ("train shop.csv --target sold --max-depth -1", "max_depth"),
@@ -274,6 +282,7 @@ def test_a_forest_is_repeatable(shop):
 )
 def test_a_mistake_is_named(shop, line, cause):
     write("totals.csv", "name,y\na,1.5\nb,2\nTotal,3.5\n")
+    write("bare.csv", "25,a\n38,b\n")
     write("ids.csv", "x,y\n" + "".join(f"1,id{row}\n" for row in range(2000)))
     jaxtree.DecisionTreeClassifier(max_depth=1).fit(shop[["price"]], shop.sold).save("m")
     assert cause in run(line, ok=False)

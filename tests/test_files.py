@@ -319,7 +319,7 @@ def test_arff(read, tmp_path):
 
 
 def test_parquet_keeps_its_types(tmp_path):
-    parquet.write_table(pa.table({"x": ["1", " 2"], "t": [time(1), None], "y": [1, 2]}), tmp_path / "a[1].parquet")
+    parquet.write_table(pa.table({"x": [b"1", b" 2"], "t": [time(1), None], "y": [1, 2]}), tmp_path / "a[1].parquet")
     found = reader(tmp_path / "a[1].parquet").read().to_pydict()
     assert found == {"x": ["1", " 2"], "t": [timedelta(hours=1), None], "y": [1, 2]}
     found = reader(tmp_path / "a[1].parquet", holds={"x": Holds.NUMBER, "y": Holds.TEXT}).read().to_pydict()

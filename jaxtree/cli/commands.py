@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports its work when it runs."""
 
+import gc
 import io
 import json
 import sys
@@ -15,6 +16,14 @@ from jaxtree.cli.flags import EXISTING_FILE, NEW_FILE, PARAMETERS, literal, para
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """As a process. Imports make many objects and little garbage, so searching them for it is time lost."""
+        gc.set_threshold(500_000)
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # Python would search them once more as it exits
+
     def invoke(self, context: click.Context) -> Any:
         """The library reports a user's mistake as one of these errors, whose message is all that is needed."""
         if isinstance(sys.stdout, io.TextIOWrapper):

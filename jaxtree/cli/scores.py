@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtree.cli.layout import aligned
+from jaxtree.cli.layout import aligned, counted
 
 Scores = dict[str, Any]  # as JSON has them: None where a score is undefined
 
@@ -86,7 +86,7 @@ def in_a_line(scores: Scores) -> str:
 
 def in_full(scores: Scores) -> str:
     unlabelled = f", and {count:,} more without a target" if (count := scores["rows_without_target"]) else ""
-    parts = [f"{in_a_line(scores)} on {scores['rows']:,} rows{unlabelled}"]
+    parts = [f"{in_a_line(scores)} on {counted(scores['rows'], 'row')}{unlabelled}"]
     if classes := scores.get("classes"):
         rows = [[one["class"], _share(one["precision"]), _share(one["recall"]), f"{one['rows']:,}"] for one in classes]
         parts.append(aligned([["class", "precision", "recall", "rows"], *rows], numeric=True))

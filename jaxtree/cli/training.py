@@ -1,6 +1,5 @@
 """`jaxtree train`: read, hold out, fit, score, save."""
 
-import gc
 import sys
 import time
 import warnings
@@ -20,6 +19,7 @@ import jaxtree
 from jaxtree.cli import scores, summary
 from jaxtree.cli.examples import TrainingFile
 from jaxtree.cli.flags import PARAMETERS, flag
+from jaxtree.cli.layout import counted
 from jaxtree.cli.reading import remember
 from jaxtree.cli.task import CLASSIFICATION, REGRESSION, choose_task
 from jaxtree.data.columns import from_arrow
@@ -66,7 +66,7 @@ def train(file: TrainingFile, request: Request, output: Path | None) -> None:
     parameters.check(request.parameters)
     asked = request.implied_task()
     began = time.perf_counter()
-    with _importing("jaxtree.estimators.cart", "jax"), Progress(True, "reading", "rows") as progress:
+    with _importing("jaxtree.estimators.cart"), Progress(True, "reading", "rows") as progress:
         examples = file.read(progress.advance)
         task = choose_task(file.target, examples.table[file.target], *asked)
         learning, testing = _split(file, examples.table, task.target, request.test_size)
@@ -92,24 +92,20 @@ def held_out(n_rows: int, share: float) -> np.ndarray:
 
 
 @contextmanager
-def _importing(*modules: str) -> Iterator[None]:
-    """Import these during the block. It takes as long as parsing a large file, which leaves the GIL free."""
+def _importing(module: str) -> Iterator[None]:
+    """Import a module during the block. It takes as long as parsing a large file, which leaves the GIL free."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(interval / 25)  # the reader waits this long for its turn, several times a batch
-    gc.disable()  # imports make many objects, and next to no garbage
     try:
         with ThreadPoolExecutor(1) as pool:
-            for module in modules:
-                pool.submit(import_module, module)  # a failure comes again where the module is used
+            pool.submit(import_module, module)  # a failure comes again where the module is used
             yield
     finally:
-        gc.enable()
         sys.setswitchinterval(interval)
 
 
 def _split(file: TrainingFile, table: pa.Table, target: pa.ChunkedArray, share: float) -> tuple[Part, Part]:
-    held = held_out(len(table), share)
-    if held.all():
+    if np.isnan(share) or (held := held_out(len(table), share)).all():
         raise ValueError(f"--test-size {share} leaves none of the {len(table):,} rows to train on.")
     if file.weight and table[file.weight].null_count:
         raise ValueError(f"The weight {file.weight!r} is missing in {table[file.weight].null_count:,} rows.")
@@ -144,5 +140,5 @@ def _estimator(request: Request, task: str, n_rows: int) -> Any:
 def _score(model: Any, part: Part, held_out: bool) -> str:
     tally = scores.tally_for(model)
     tally.add(part.y, model.predict(part.X))
-    line = f"{scores.in_a_line(tally.headline)} on {len(part.y):,} rows"
+    line = f"{scores.in_a_line(tally.headline)} on {counted(len(part.y), 'row')}"
     return f"Held-out score: {line}" if held_out else f"Training score: {line} (none were held out)"

@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from jaxtree.files.writing import write_text
 from jaxtree.store.atomic import atomic_write
 
 PICTURES = ("png", "svg", "pdf")
+
+_CLOSED = object()  # in place of a value: the end of an object
 
 
 def one_tree(model: Any, index: int | None) -> Any:
@@ -51,10 +54,23 @@ def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output:
 
 
 def _as_json(model: Any) -> str:
-    try:
-        return json.dumps(jaxtree.to_dict(model), ensure_ascii=False, indent=2)
-    except RecursionError as error:
-        raise ValueError("The tree is nested too deeply for JSON. Use --format rules or text.") from error
+    """What `json.dumps` would give, were it not recursive."""
+    dump = partial(json.dumps, ensure_ascii=False)
+    lines = []
+    waiting: list[tuple[str, str, Any, str]] = [("", "", jaxtree.to_dict(model), "")]
+    while waiting:
+        indent, before, value, after = waiting.pop()
+        if value is _CLOSED:
+            lines.append(f"{indent}}}{after}")
+        elif isinstance(value, dict):
+            lines.append(f"{indent}{before}{{")
+            waiting.append((indent, "", _CLOSED, after))
+            for place, (key, item) in enumerate(reversed(value.items())):
+                name = key if isinstance(key, str) else dump(key)
+                waiting.append((indent + "  ", f"{dump(name)}: ", item, "," if place else ""))
+        else:
+            lines.append(f"{indent}{before}{dump(value)}{after}")
+    return "\n".join(lines)
 
 
 def _as_csv(model: Any) -> str:

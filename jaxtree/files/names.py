@@ -13,7 +13,7 @@ def fold(name: str) -> str:
     return tidy(name).casefold()
 
 
-def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
+def find_columns(wanted: Iterable[str], names: Sequence[str], hint: str = "") -> list[int]:
     """The position of each wanted column. Of names that differ only in case, the exact one is meant."""
     alike = defaultdict(list)
     for position, name in enumerate(names):
@@ -21,7 +21,7 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
     found = {name: [at for at in alike[fold(name)] if names[at] == name] or alike[fold(name)] for name in wanted}
     if absent := [name for name, positions in found.items() if not positions]:
         close = difflib.get_close_matches(absent[0], names, 1)
-        advice = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}."
+        advice = f"Did you mean {close[0]!r}?" if close else f"The columns are {listed(names)}.{hint}"
         raise ValueError(f"There is no column named {listed(absent)}. {advice}")
     if repeated := [name for name, positions in found.items() if len(positions) > 1]:
         raise ValueError(f"More than one column is named {listed(repeated)}. Rename them.")

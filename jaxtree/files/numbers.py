@@ -48,6 +48,8 @@ def parse_plain(cells: pa.Array) -> pa.Array | None:
 
 def find_unit(cells: pa.Array) -> str:
     """The currency or unit written beside the numbers, if most cells have it."""
+    if parse_plain(cells) is not None:
+        return ""
     found = [match[1] or match[2] or "" for cell in cells[:100].to_pylist() if (match := _UNIT.fullmatch(cell))]
     unit = max(sorted(set(found)), key=found.count, default="")
     return unit.strip() if 2 * found.count(unit) >= min(len(cells), 100) else ""
@@ -55,6 +57,8 @@ def find_unit(cells: pa.Array) -> str:
 
 def likely_decimals(cells: pa.Array, unit: str) -> str:
     """The decimal marks that make numbers of the most cells: both for 12 and for 1,234."""
+    if parse_plain(cells) is not None and count_matches(cells, r"\.(\d{1,2}|\d{4,})$"):
+        return "."  # the common case, for a fraction of the work
     point, comma = (parse(cells, decimal, unit).null_count for decimal in ".,")
     return "." * (point <= comma) + "," * (comma <= point)
 

@@ -27,7 +27,8 @@ class TableFile:
     def find(self, wanted: Sequence[str]) -> list[int]:
         """The position of each of these columns."""
         with blaming(self.data, self.options):
-            return find_columns(wanted, self.names)
+            looks_like_data = self.source.untyped and any(name.isdigit() for name in self.names)
+            return find_columns(wanted, self.names, " If that row is data, add --no-header." if looks_like_data else "")
 
     def select(self, columns: Mapping[str, int], holds: Mapping[str, Holds] | None = None) -> "Reader":
         """Read the columns at these positions under these names. What `holds` does not say of them is guessed."""
@@ -141,11 +142,11 @@ def _is_text(declared: pa.DataType) -> bool:
 
 
 def _needs_parsing(declared: pa.DataType, holds: Holds | None) -> bool:
-    return holds not in (None, Holds.TEXT) and _is_text(declared)
+    return holds not in (None, Holds.TEXT) and _is_text(_kept_type(declared, None))
 
 
 def _kept_type(declared: pa.DataType, holds: Holds | None) -> pa.DataType:
-    if holds is Holds.TEXT and not _is_text(declared):
+    if (holds is Holds.TEXT and not _is_text(declared)) or declared in (pa.binary(), pa.large_binary()):
         return pa.string()
     return pa.duration("ns") if pa.types.is_time(declared) else declared
 
