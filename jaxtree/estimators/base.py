@@ -1,5 +1,7 @@
 """What every estimator does: check, bin, hand over to the grower, and predict."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -75,7 +77,7 @@ class Estimator(BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
         parameters.check(vars(self), self._allowed)
-        placement = place(self.device, self.kernel)
+        placement = place(self.device, self.kernel, math.prod(getattr(X, "shape", [0])))
         with Workers(self.n_jobs) as workers:
             report = FitReport(placement.platform, placement.kernel, workers.count)
             if isinstance(X, BinnedDataset):
@@ -132,6 +134,17 @@ class Estimator(BaseEstimator, ABC):
     def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         self._require_fit()
         return map_blocks(work, follow_schema(X, self.schema_, type(self).__name__, self.n_jobs), self.n_jobs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A JAX device belongs to its process, so a pickle does without it. Every device grows the same tree."""
+        state = super().__getstate__()
+        return state if isinstance(self.device, str) else state | {"device": "auto"}
+
+    def __sklearn_clone__(self) -> Self:
+        """A JAX device cannot be copied either, so a clone shares it."""
+        twin = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        twin.device = self.device
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in vars(self)

@@ -20,6 +20,7 @@ from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
 from jaxtree.grow.forest import grow_forest
 from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
+from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress
 from jaxtree.tree import Tree
 
@@ -86,6 +87,9 @@ class Forest(Estimator):
             self.trees_ = grow_forest(
                 data, training.settings, seeds, sample_of, training.placement, workers, progress.advance
             )
+        if self.ccp_alpha:
+            with training.report.stage("prune"):
+                self.trees_ = workers.map(lambda tree: prune_at(tree, self.ccp_alpha), self.trees_)
         if bootstrap and self.oob_score:
             outputs = out_of_bag(self.trees_, seeds, bootstrap, data, workers)
             voted = ~np.isnan(outputs[:, 0])
