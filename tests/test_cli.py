@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
+from pyarrow import parquet
 from sklearn import metrics
 
 import jaxtree
-from jaxtree.cli import main, scores, training
+from jaxtree.cli import main, scores, training, writing
 from jaxtree.cli.flags import PARAMETERS
 
 CONFIGS = Path(__file__).parent.parent / "configs"
@@ -286,3 +288,25 @@ def test_a_mistake_is_named(shop, line, cause):
     write("ids.csv", "x,y\n" + "".join(f"1,id{row}\n" for row in range(2000)))
     jaxtree.DecisionTreeClassifier(max_depth=1).fit(shop[["price"]], shop.sold).save("m")
     assert cause in run(line, ok=False)
+
+
+def test_formulas_are_written_as_text(tmp_path):
+    cells = ["=1+1", "@x", "-2+3", "+cmd", "-1", "+", "<=50K", 'a,"b"\nc']
+    writing.write_file([pa.record_batch({"=name": cells})], tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(newline="") as file:
+        assert [cell for (cell,) in csv.reader(file)] == ["'=name", *("'" + cell for cell in cells[:4]), *cells[4:]]
+    writing.write_file([pa.record_batch({"x": cells})], tmp_path / "a.parquet")
+    assert parquet.read_table(tmp_path / "a.parquet")["x"].to_pylist() == cells
+
+
+def test_half_an_output_is_never_left(tmp_path):
+    def failing():
+        yield pa.record_batch({"x": [1]})
+        raise ValueError("halfway")
+
+    (tmp_path / "a.csv").write_text("before")
+    with pytest.raises(ValueError, match="halfway"):
+        writing.write_file(failing(), tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="halfway"):
+        writing.write_stream(failing(), stream := io.BytesIO())
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"] and not stream.getvalue()

@@ -1,7 +1,6 @@
 """The readers: a file as people save it gives the values of a clean one, or an error that names the cause."""
 
 import bz2
-import csv
 import gzip
 import io
 import lzma
@@ -13,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from jaxtree.files import delimited, source, writing
+from jaxtree.files import delimited, source
 from jaxtree.files.options import ReadOptions
 from jaxtree.files.spelling import Holds
 from jaxtree.files.table import TableFile
@@ -341,25 +340,3 @@ def test_a_folder_is_one_table(tmp_path):
 def test_an_empty_file_is_named(read, name):
     with pytest.raises(ValueError, match=name):
         read("", name)
-
-
-def test_formulas_are_written_as_text(tmp_path):
-    cells = ["=1+1", "@x", "-2+3", "+cmd", "-1", "+", "<=50K", 'a,"b"\nc']
-    writing.write_file([pa.record_batch({"=name": cells})], tmp_path / "a.csv")
-    with (tmp_path / "a.csv").open(newline="") as file:
-        assert [cell for (cell,) in csv.reader(file)] == ["'=name", *("'" + cell for cell in cells[:4]), *cells[4:]]
-    writing.write_file([pa.record_batch({"x": cells})], tmp_path / "a.parquet")
-    assert parquet.read_table(tmp_path / "a.parquet")["x"].to_pylist() == cells
-
-
-def test_half_an_output_is_never_left(tmp_path):
-    def failing():
-        yield pa.record_batch({"x": [1]})
-        raise ValueError("halfway")
-
-    (tmp_path / "a.csv").write_text("before")
-    with pytest.raises(ValueError, match="halfway"):
-        writing.write_file(failing(), tmp_path / "a.csv")
-    with pytest.raises(ValueError, match="halfway"):
-        writing.write_stream(failing(), stream := io.BytesIO())
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"] and not stream.getvalue()

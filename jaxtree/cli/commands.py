@@ -99,9 +99,9 @@ def train(data: str, output: Path | None, algorithm: str, task: str | None, test
 def predict(model: Path, data: str, output: Path | None, proba: bool, keep: tuple[str, ...], **flags: Any) -> None:
     """Write a prediction for each row of DATA."""
     _check_output(output, data, model)
+    from jaxtree.cli import writing
     from jaxtree.cli.predictions import predictions
     from jaxtree.cli.reading import read_options
-    from jaxtree.files import writing
 
     batches = predictions(jaxtree.load(model), data, read_options(**flags), proba, keep)
     if output:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 import jaxtree
-from jaxtree.files.writing import write_text
+from jaxtree.cli.writing import write_text
 from jaxtree.store.atomic import atomic_write
 
 PICTURES = ("png", "svg", "pdf")

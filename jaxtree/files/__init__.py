@@ -1,1 +1,1 @@
-"""Users' files as Arrow record batches, and predictions as files."""
+"""Users' files as Arrow record batches."""
