@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from jaxtyping import install_import_hook
 
-# Only the JAX modules: Numba cannot compile a wrapped function.
-install_import_hook(["jaxtree.split.criteria", "jaxtree.split.scores"], "beartype.beartype")
+# Numba cannot compile a wrapped function, and the public functions check their own input in plainer words.
+install_import_hook([f"jaxtree.split.{name}" for name in ("criteria", "scores", "sides")], "beartype.beartype")
 pytest.register_assert_rewrite("checks")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
