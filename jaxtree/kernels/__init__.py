@@ -3,6 +3,7 @@
 Each is imported when first chosen, so that predicting never imports JAX.
 """
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def binner_for(placement: "Placement") -> "MakeBinner":
     if placement.kernel == "xla":
         from jaxtree.kernels.xla import binning
 
-        return lambda bins, _: binning.Binner(bins, placement.device)
+        return partial(binning.Binner, device=placement.device)
     from jaxtree.kernels.numba.binning import Binner
 
     return Binner

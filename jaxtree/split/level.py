@@ -62,7 +62,7 @@ def level_histograms(
     does. `onto` holds sums to start from. `one_scatter` suits a GPU, where a loop over the features suits a CPU.
     """
     _require_x64("level_histograms")
-    bins = _integers("bins", bins)
+    bins = _integers("bins", bins, "rows features")
     n_rows, n_features = bins.shape
     labels, amounts = (_terms(*named, n_rows) for named in [("labels", labels), ("weights", weights)])
     labels, amounts = jnp.broadcast_arrays(labels, amounts)
@@ -87,10 +87,8 @@ def level_histograms(
 
     if one_scatter:
         return add(onto.ravel(), jnp.arange(n_features), bins).reshape(shape)
-    columns = bins.T
-    return lax.fori_loop(0, n_features, lambda at, sums: add(sums, jnp.asarray(at), columns[at]), onto.ravel()).reshape(
-        shape
-    )
+    by_feature = jnp.arange(n_features), bins.T
+    return lax.scan(lambda sums, one: (add(sums, *one), None), onto.ravel(), by_feature)[0].reshape(shape)
 
 
 def level_scores(
@@ -111,11 +109,11 @@ def level_scores(
     stands for, ascending, if that is not its index. `guarded` moves the rare levels of a subset together.
     """
     _require_x64("level_scores")
-    histograms = _integers("histograms", histograms)
+    histograms = _integers("histograms", histograms, "nodes features slots channels")
+    histograms = histograms.astype(jnp.int32 if histograms.dtype == jnp.int32 else jnp.int64)
     kind = _named("method", method, METHOD_NAMES)
-    if not isinstance(criterion, Rule):
-        criterion = Rule(criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, CRITERIA))
-    rule, cells = criterion._replace(multiway=kind == MULTIWAY), Cells.of(histograms, bins, missing)
+    rule = _rule(criterion, histograms.shape[3])._replace(multiway=kind == MULTIWAY)
+    cells = Cells.of(histograms, bins, missing)
     left, valid, *names = list_sides(rule, cells, kind, guarded, missing is not None)
     total = add_up(cells.sums if rule.c45 else histograms, 2)
 
@@ -149,6 +147,15 @@ def best_splits(scores: LevelScores, *, per_feature: bool = False, sequential: b
     return jax.tree.map(lambda array: _pick(array, winner), best)._replace(gain=gain)
 
 
+def _rule(criterion: str | Criterion | Rule, n_channels: int) -> Rule:
+    if isinstance(criterion, Rule):
+        return criterion
+    rule = Rule(criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, CRITERIA))
+    if rule.criterion.is_regression and n_channels != 2:
+        raise ValueError(f"Regression needs two channels, weight and weight × target, not {n_channels}.")
+    return rule
+
+
 def _first_best(gain: Array, slack: Array) -> tuple[Array, Array]:
     highest, places = gain.max(-1), jnp.arange(gain.shape[-1], dtype=jnp.int32)
     return highest, jnp.where(gain >= (highest - slack)[..., None], places, places[-1]).min(-1)
@@ -180,8 +187,10 @@ def _terms(name: str, values: Any, n_rows: int) -> Array:
     return values.reshape(len(values), -1)
 
 
-def _integers(name: str, values: Any) -> Array:
+def _integers(name: str, values: Any, axes: str = "") -> Array:
     values = jnp.asarray(values)
+    if axes and values.ndim != len(axes.split()):
+        raise ValueError(f"{name} must have the axes [{axes}], not the shape {values.shape}.")
     if jnp.issubdtype(values.dtype, jnp.inexact):
         raise TypeError(f"{name} must be integers, so that sums are exact, not {values.dtype}. Scale and round them.")
     return values.astype(jnp.uint8) if values.dtype == bool else values

@@ -58,10 +58,10 @@ def bin_block(search: Search, block: Array, grids: Grids) -> tuple[Array, Array,
 
 
 class Binner:
-    """Bins blocks of rows, as kernels/numba/binning.py does. Any number of threads may call it at once."""
+    """See kernels/binning.py. Any number of threads may call it at once."""
 
-    def __init__(self, bins: Bins, device: jax.Device) -> None:
-        self._bins, self._device = bins, device
+    def __init__(self, bins: Bins, wanted: np.ndarray, device: jax.Device) -> None:
+        self._bins, self._wanted, self._device = bins, wanted, device
         self._grids = cache(partial(_grids_on, Shards([device]), bins))
 
     def __call__(
@@ -69,26 +69,23 @@ class Binner:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         n_rows, n_features = block.shape
         (has_missing, strange_columns), strange_rows = np.zeros((2, n_features), bool), np.zeros(n_rows, bool)
-        usual = BLOCK_CELLS // max(n_features, 16)
-        height = min(size_class(n_rows, 1024), usual) if n_rows <= usual else size_class(n_rows, 64)
-        is_small = height < usual
-        shards = Shards([self._device], hasty=is_small)
-        for is_wide, (out, features) in enumerate([(narrow, self._bins.narrow), (wide, self._bins.wide)]):
-            if not out.size:
-                continue
-            steps, grids = self._grids(bool(is_wide), block.dtype)
-            search = Search(
-                size_class(steps, 4, 2) if is_small else steps,
-                out.dtype.type,
-                bool(self._bins.lossless[features].any()),
-            )
-            values = block if len(features) == n_features else block[:, features]
-            # Padding repeats a row, so that it raises no flag of its own.
-            found, has_missing[features], strange_columns[features], rows = shards.fetch(
-                shards.run(bin_block, search, padded(values, height, values[0]), grids)
-            )
-            out[:], strange_rows = found[:n_rows], strange_rows | rows[:n_rows]
+        for is_wide, out, features in (False, narrow, self._bins.narrow), (True, wide, self._bins.wide):
+            if n_rows and self._wanted[features].any():
+                values = block if len(features) == n_features else block[:, features]
+                found, gaps, columns, rows = self._bin(values, is_wide, bool(self._bins.lossless[features].any()))
+                out[:], has_missing[features], strange_columns[features] = found[:n_rows], gaps, columns
+                strange_rows |= rows[:n_rows]
         return has_missing, strange_columns, strange_rows
+
+    def _bin(self, values: np.ndarray, is_wide: bool, checks: bool) -> tuple[np.ndarray, ...]:
+        steps, grids = self._grids(is_wide, values.dtype)
+        usual = max(64, BLOCK_CELLS // max(len(self._wanted), 16))
+        height = min(size_class(len(values), 1024), size_class(len(values), usual, 2))
+        is_small = height < usual
+        search = Search(size_class(steps, 4, 2) if is_small else steps, np.uint32 if is_wide else np.uint8, checks)
+        shards = Shards([self._device], hasty=is_small)
+        # Padding repeats a row, so that it raises no flag of its own.
+        return shards.fetch(shards.run(bin_block, search, padded(values, height, values[0]), grids))
 
 
 def _square_of(keys: Any, lowest: Any, shift: Any, xp: Any) -> Any:

@@ -74,7 +74,7 @@ def by_rank(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: J
     filled = slots < jobs.size.sum(0)[:, None]
     bins = jnp.where(filled[..., None], bins.reshape(n_jobs, n_slots, -1).astype(jnp.int32), NO_BIN)
     ranks, names = _ranked(bins)
-    empty = jnp.zeros((*names.shape, shape.channels.count), shape.channels.dtype)
+    empty = jnp.zeros((*names.shape, shape.channels.width), shape.channels.dtype)
     nodes = jnp.where(filled, job[:, None], -1).ravel()
     return Histograms(_add(shape, empty, lax.collapse(ranks, 0, 2), labels, nodes, amounts), names)
 
@@ -92,7 +92,7 @@ def empty_store(shape: tuple[int, ...], zero: Array) -> Array:
 def _accumulate(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs) -> Array:
     """Only the jobs' entries are read, a chunk of pieces at a time."""
     start, size = own(jobs.start), own(jobs.size)
-    n_jobs, cells = len(size), (jobs.columns.shape[1], shape.n_slots, shape.channels.count)
+    n_jobs, cells = len(size), (jobs.columns.shape[1], shape.n_slots, shape.channels.width)
     replicas = min(max(1, shape.strategy.replica_sums // (n_jobs * cells[0] * cells[1] * cells[2])), MOST_REPLICAS)
     per_chunk = min(shape.strategy.chunk_rows, len(order)) // PIECE
     n_pieces = (size + PIECE - 1) // PIECE

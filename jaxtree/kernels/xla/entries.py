@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtree import ragged
 from jaxtree.kernels.interface import Frames, Plan, Roots, to_fixed_point
 from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.shards import Shards
@@ -18,6 +17,7 @@ NO_NODE = np.iinfo(np.int32).max  # of padding, and of entries that have reached
 MOST_ENTRIES = 7 << 28  # on one device, so that padded places fit int32
 LIFT = 2.0**64  # targets are held at this multiple, which is never subnormal: XLA would flush that to zero
 SMALL_FEATURES = 256
+HASTY_CELLS = 1 << 17
 
 
 class Entries(NamedTuple):
@@ -35,7 +35,7 @@ class Channels(NamedTuple):
     dtype: type
 
     @property
-    def count(self) -> int:
+    def width(self) -> int:
         return (self.n_classes or 2) + self.counts_rows
 
 
@@ -48,7 +48,7 @@ class Workspace:
         self._run = max(1, -(-n_rows // len(shards.local)))
         height = shards.most(self._run)
         self.is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
-        self.shards = Shards(devices, hasty=self.is_small)
+        self.shards = Shards(devices, hasty=self.is_small or height * n_features <= HASTY_CELLS)
         self.narrow, self.wide = (self._share_out(matrix, height) for matrix in (plan.data.narrow, plan.data.wide))
         counts = plan.n_classes and not plan.rule.weighted and height * shards.count < 2**31
         self.channels = Channels(plan.n_classes, plan.rule.counts_rows, np.int32 if counts else np.int64)
@@ -65,19 +65,19 @@ class Workspace:
     def entries(self, roots: Roots) -> Entries:
         plan, n_local = self.plan, len(self.shards.local)
         node = np.arange(len(roots.sizes), dtype=np.int32).repeat(roots.sizes)
-        row = np.arange(len(node), dtype=np.int32) if roots.rows is None else roots.rows
+        row = np.arange(len(node), dtype=np.uint32) if roots.rows is None else roots.rows
         target = plan.target if roots.rows is None else plan.target[row]
-        whole = node, row, target if plan.n_classes else target * LIFT, roots.weights
-        if n_local == 1:
-            parts = [Entries(node, row.astype(np.int32, copy=False), *whole[2:])]  # type: ignore[arg-type]
-        else:
-            device, row = np.divmod(row, self._run)
-            whole = node, row.astype(np.int32), *whole[2:]
-            order, bounds = np.argsort(device, kind="stable"), ragged.offsets(np.bincount(device, minlength=n_local))
-            parts = [jax.tree.map(lambda a, at=at: a[at], Entries(*whole)) for at in np.split(order, bounds[1:-1])]  # type: ignore[arg-type]
-        capacity = self.capacity(self.shards.most(max(len(part.node) for part in parts)))
-        fills = Entries(NO_NODE, 0, 0, None if roots.weights is None else 0)  # type: ignore[arg-type]
-        return jax.tree.map(lambda fill, *own: self.shards.put([padded(a, capacity, fill) for a in own]), fills, *parts)
+        target = target if plan.n_classes else target * LIFT
+        parts: list = (
+            [slice(None)] if n_local == 1 else [np.flatnonzero(row // self._run == at) for at in range(n_local)]
+        )
+        capacity = self.capacity(self.shards.most(max(len(node[part]) for part in parts)))
+
+        def put(values: np.ndarray, fill: int = 0) -> Array:
+            return self.shards.put([padded(values[part], capacity, fill) for part in parts])
+
+        row = (row if n_local == 1 else row % self._run).astype(np.int32)
+        return Entries(put(node, NO_NODE), put(row), put(target), None if roots.weights is None else put(roots.weights))
 
     def _share_out(self, matrix: np.ndarray, height: int) -> Array | None:
         width = matrix.shape[1]
@@ -109,6 +109,6 @@ def addends(channels: Channels, entries: Entries, frame: Array | None) -> tuple[
         mass, moment, square = (x.astype(jnp.int64) for x in to_fixed_point(weight, target, *frame.T))
         mass = ones if entries.weight is None else mass.clip(1)
     terms: list = [(entries.target, mass)] if channels.n_classes else [(0, mass), (1, moment)]
-    terms += [(channels.count - 1, ones)] * channels.counts_rows
+    terms += [(channels.width - 1, ones)] * channels.counts_rows
     labels = [jnp.broadcast_to(jnp.asarray(label, jnp.int32), ones.shape) for label, _ in terms]
     return jnp.stack(labels, 1), jnp.stack([amount for _, amount in terms], 1), square

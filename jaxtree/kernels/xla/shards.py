@@ -23,7 +23,7 @@ OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
 # Here one thread calls the programs, so XLA keeps its own threads.
 CPU_OPTIONS = {name: value for name, value in COMPILER_OPTIONS.items() if name != "xla_disable_hlo_passes"}
 # On a small table nearly all the time goes to compiling, and these make that several times faster.
-HASTY_OPTIONS = {
+HASTY_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_use_fusion_emitters": False,
@@ -56,7 +56,7 @@ def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False)
 @cache
 def _cpu_options(client: Any, hasty: bool) -> dict[str, Any]:
     """Options come and go between releases of XLA, which refuses any that it does not know."""
-    here, known = SingleDeviceSharding(client.local_devices()[0]), {}
+    here, known = SingleDeviceSharding(client.local_devices()[0]), dict[str, Any]()
     trial = jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0))
     for name, value in (CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS).items():
         with suppress(jax.errors.JaxRuntimeError):

@@ -27,7 +27,7 @@ class Store:
         self._space, self.arrays = space, dict[int, Array]()
         runs = tiler.runs(np.arange(len(space.plan.method))[None])
         n_cells = sum(run.places.size * run.kind.n_slots for run in runs if run.kind.is_narrow)
-        node_bytes = n_cells * space.channels.count * np.dtype(space.channels.dtype).itemsize
+        node_bytes = n_cells * space.channels.width * np.dtype(space.channels.dtype).itemsize
         wanted = SMALL_CAPACITY if space.is_small else n_entries // KEPT_ROWS
         fitting = min(wanted, space.strategy.store_bytes // max(2 * node_bytes, 1))
         self.capacity = 0 if space.plan.draws_features else fitting
@@ -43,7 +43,7 @@ class Store:
     def array(self, number: int, run: Run) -> Array:
         if number not in self.arrays:
             channels = self._space.channels
-            shape = 2 * self.capacity, run.places.shape[1], run.kind.n_slots, channels.count
+            shape = 2 * self.capacity, run.places.shape[1], run.kind.n_slots, channels.width
             self.arrays[number] = self._space.shards.run(empty_store, shape, np.zeros((), channels.dtype))
         return self.arrays[number]
 

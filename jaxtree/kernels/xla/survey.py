@@ -78,5 +78,5 @@ def take_census(tally: Tally, entries: Entries) -> Census:
 def add_up(tally: Tally, entries: Entries, frames: Array) -> Sums:
     channels, node = tally.channels, entries.node
     labels, amounts, squares = addends(channels, entries, take(frames, node))
-    sums = sum(tally.add(node, *term, channels.count) for term in zip(amounts.T, labels.T, strict=True))
+    sums = sum(tally.add(node, *term, channels.width) for term in zip(amounts.T, labels.T, strict=True))
     return combined(Sums(sums, jnp.zeros(tally.n_nodes, int) if channels.n_classes else tally.add(node, squares)[:, 0]))  # type: ignore[arg-type]

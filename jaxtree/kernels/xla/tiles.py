@@ -59,7 +59,7 @@ class Tiler:
         for number, kind in enumerate(self.kinds):
             matches = kinds == number
             counts, places = matches.sum(1), np.argsort(~matches, axis=1, kind="stable")
-            length = self._run_length(kind, min(features.shape[1], np.count_nonzero(self.kind_of == number)))
+            length = self._run_length(kind, min(features.shape[1], int(np.sum(self.kind_of == number))))
             for first in range(0, counts.max(), length):
                 wanted = first + np.arange(length)
                 chosen = np.take_along_axis(places, np.where(wanted < counts[:, None], wanted, first), 1)
@@ -84,4 +84,4 @@ class Tiler:
 
     def _sums(self, kind: Kind, n_slots: int) -> int:
         channels = self._space.channels
-        return most_sides(kind.method, n_slots, channels.n_classes) * (1 + kind.may_miss) * channels.count
+        return most_sides(kind.method, n_slots, channels.n_classes) * (1 + kind.may_miss) * channels.width

@@ -1,0 +1,108 @@
+"""Where a fit runs, and that several devices grow the tree of one."""
+
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import pytest
+from scripts import run_script
+
+from jaxtree.runtime import devices
+from jaxtree.runtime.devices import GPU_CELLS, PREALLOCATE, place
+
+CARD = SimpleNamespace(platform="gpu", process_index=0, client=SimpleNamespace(process_index=lambda: 0))
+
+ON_FOUR_DEVICES = """
+import jax
+from checks import assert_same_tree
+from random_tables import Spec, make_table
+from jaxtree import bin_dataset
+from jaxtree.grow.grower import grow
+from jaxtree.grow.settings import Sample, Settings
+from jaxtree.kernels.xla import strategy
+from jaxtree.runtime.devices import place
+from jaxtree.runtime.threads import Workers
+from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
+
+SPECS = [Spec("number", 200, 0.1), Spec("text", 9, 0.1)]
+
+def compare(n_rows, n_classes, settings, samples=(Sample(None, None),)):
+    X, y = make_table(np.random.default_rng(0), n_rows, SPECS, n_classes, noise=0.4)
+    # Sorted, so that some devices have no row of a node, or of a class.
+    data = bin_dataset(X.iloc[np.argsort(y)], np.sort(y))
+    one, four = place("cpu", "numba"), place(jax.devices(), "auto")
+    assert (four.kernel, len(four.devices)) == ("xla", 4)
+    for tree, other in zip(*(grow(data, settings, samples, where, Workers(1)) for where in (one, four))):
+        assert tree.node_count > 1
+        assert_same_tree(tree, other)
+    print(len(samples))
+
+compare(2_999, 2, Settings(GINI))
+compare(9, 2, Settings(GINI))  # which leaves the last device no row
+compare(999, 3, Settings(ENTROPY, "multiway", "c45", 3, min_branch_weight=2))
+strategy.STRATEGIES["cpu"] = strategy.GPU._replace(small_rows=0)
+folds = [Sample.of(np.arange(2_999) % 3 * 0.3), Sample.of(1.0 * (np.arange(2_999) > 1_700))]
+compare(2_999, 0, Settings(SQUARED_ERROR, max_depth=2), folds)
+"""
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """Pretends that there is a GPU, and lists the preallocation setting at each start of JAX's backends."""
+    seen = []
+
+    def local_devices(backend):
+        seen.append(os.environ.get(PREALLOCATE))
+        return [CARD]
+
+    monkeypatch.delenv(PREALLOCATE, raising=False)
+    monkeypatch.setattr(devices, "_has_plugin", lambda: True)
+    monkeypatch.setattr(jax, "local_devices", local_devices)
+    return seen
+
+
+def test_auto_takes_the_gpu_for_a_large_table_without_preallocating_it(started):
+    placement = place("auto", "auto", GPU_CELLS)
+    assert (placement.kernel, placement.platform, placement.device) == ("xla", "gpu", CARD)
+    assert started == ["false"] and PREALLOCATE not in os.environ
+
+
+def test_the_users_own_preallocation_stands(started, monkeypatch):
+    monkeypatch.setenv(PREALLOCATE, "true")
+    place("gpu", "auto")
+    assert started == ["true"] and os.environ[PREALLOCATE] == "true"
+
+
+@pytest.mark.parametrize(
+    "request_", [("auto", "auto", GPU_CELLS - 1), ("cpu", "auto", 2**40), ("auto", "numba", 2**40)]
+)
+def test_no_backend_starts_for_a_fit_that_stays_on_the_host(started, request_):
+    assert place(*request_) == ("numba", ())
+    assert not started
+
+
+def test_without_a_gpu_auto_stays_on_the_cpu_and_gpu_says_what_to_install(started, monkeypatch):
+    def none(backend):
+        raise RuntimeError("Unknown backend")
+
+    monkeypatch.setattr(jax, "local_devices", none)
+    assert place("auto", "auto", GPU_CELLS).kernel == "numba"
+    with pytest.raises(ValueError, match=r"\.\[cuda\]"):
+        place("gpu", "auto")
+
+
+def test_numba_refuses_a_gpu(started):
+    with pytest.raises(ValueError, match="CPU"):
+        place("gpu", "numba")
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_list_needs_different_devices(count):
+    with pytest.raises(ValueError, match="different devices"):
+        place(jax.devices("cpu")[:1] * count, "auto")
+
+
+def test_four_devices_grow_the_tree_of_one():
+    compared = run_script(ON_FOUR_DEVICES, Path(__file__).parent, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=4)
+    assert compared.split() == ["1", "1", "1", "2"]
