@@ -12,6 +12,8 @@ from jaxtree.kernels.numba.traverse import descend
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import SPREAD, Tree
 
+TIED_SHARES = 1e-12
+
 
 class Arrivals(NamedTuple):
     """Where rows end up. A row that C4.5 spreads arrives in several nodes, with shares that sum to 1."""
@@ -64,7 +66,10 @@ def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     if not spreads(tree):
         return tree.output.take(descend(tree, block), axis=0)
     row, node, share = arrivals(tree, block)
-    return sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output
+    votes = sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output
+    # The order of the sums must not break a tie, so shares within rounding of a row's largest are made equal to it.
+    largest = votes.max(1, keepdims=True)
+    return np.where(votes >= largest - TIED_SHARES, largest, votes)
 
 
 def mean_outputs(trees: Sequence[Tree], block: np.ndarray) -> np.ndarray:

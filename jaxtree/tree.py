@@ -34,6 +34,7 @@ class Tree:
     kind: np.ndarray  # int8
     feature: np.ndarray  # int32
     threshold: np.ndarray  # float64; NaN in a subset or multiway split
+    margin: np.ndarray  # float64: from a threshold midway between two values up to the higher one; otherwise 0
     n_children: np.ndarray  # int32
     missing_branch: np.ndarray  # int32
     saw_missing: np.ndarray  # bool: whether a training row in the node lacked the feature
@@ -147,6 +148,7 @@ LEAF_FIELDS: dict[str, np.generic] = {
     "kind": np.int8(LEAF),
     "feature": np.int32(UNDEFINED),
     "threshold": np.float64(UNDEFINED),
+    "margin": np.float64(0),
     "n_children": np.int32(0),
     "missing_branch": np.int32(STAY),
     "saw_missing": np.False_,

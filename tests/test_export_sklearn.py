@@ -42,7 +42,9 @@ def test_neighbours_in_float32_stay_apart():
     assert to_sklearn(DecisionTreeClassifier().fit(X, range(9))).predict(X).tolist() == list(range(9))
 
 
-@pytest.mark.parametrize("values", [[20260130, 20260131], [1e300, 2e300], [1e-60, 2e-60], [1, 1 + 1e-12, 1 + 2e-12]])
+@pytest.mark.parametrize(
+    "values", [[20260131, 20260132], [1e300, 2e300], [1e-60, 2e-60], [1, 1 + 1e-12], [1, 1 + 2**-52]]
+)
 def test_sides_that_float32_merges_are_refused(values):
     X = pd.DataFrame({"id": values})
     model = DecisionTreeClassifier().fit(X, range(len(X)))
@@ -53,8 +55,8 @@ def test_sides_that_float32_merges_are_refused(values):
 def test_a_table_settles_what_the_thresholds_cannot():
     near, far = np.array([[1.0], [1 + 1e-12]]), np.array([[0], [40520261]])
     with pytest.raises(ValueError, match="float32"):
-        to_sklearn(DecisionTreeClassifier().fit(near, [0, 1]), near)
-    assert to_sklearn(DecisionTreeClassifier().fit(far, [0, 1]), far).predict(far).tolist() == [0, 1]
+        to_sklearn(C45Classifier().fit(near.repeat(3, 0), [0] * 3 + [1] * 3), near)
+    assert to_sklearn(DecisionTreeClassifier().fit(far, [0, 1])).predict(far).tolist() == [0, 1]
 
 
 def test_other_splits_are_refused():

@@ -64,7 +64,7 @@ def test_c45_votes_over_missing_values(run):
     X, y, new = mixed_tables(150, 3)
     model = C45Classifier(pruned=False).fit(X, y)
     shares = model.predict_proba(new)
-    assert run(export_sql(model), new) == shares.round(12).argmax(1).tolist()  # one row's vote is an exact tie
+    assert run(export_sql(model), new) == model.predict(new).tolist()  # one row's vote is an exact tie
     assert_allclose(run(export_sql(model, probability_of=1), new), shares[:, 1], atol=1e-12)
 
 

@@ -62,6 +62,12 @@ def test_precision_never_rounds_whole_numbers():
         jaxtree.export_text(model, precision=0)
 
 
+def test_the_edges_of_lossy_bins_are_short():
+    x = np.random.default_rng(0).normal(size=(2000, 1))
+    model = DecisionTreeClassifier(max_bins=16).fit(x, x[:, 0] > 0)
+    assert max(len(repr(threshold)) for threshold in model.tree_.threshold.tolist()) < 10
+
+
 def test_a_lone_leaf_with_weights():
     model = DecisionTreeRegressor().fit([[0], [0]], [1_000_000, 1_000_002], sample_weight=[1.25, 1.25])
     assert jaxtree.export_text(model) == "all rows -> 1,000,001  (2 rows, weight 2.5)\n"
@@ -81,6 +87,8 @@ def test_a_printed_threshold_keeps_neighbours_apart(model, low):
     ("values", "expected"),
     [
         ([20260130, 20260131], ["<= 20260130.5", "> 20260130.5"]),
+        ([0.1, 0.2], ["<= 0.15", "> 0.15"]),
+        (np.float32([1.9, 3.0]), ["<= 2.45", "> 2.45"]),
         ([False, True], ["= False", "= True"]),
         ([1.0, np.nan], ["is not missing", "is missing"]),
         (["a", None], ["a", "is missing"]),

@@ -89,7 +89,7 @@ def test_a_lossy_column_splits_as_its_bin_numbers_would(model):
     y = (np.nansum(X, axis=1) + rng.normal(size=len(X)) > 0).astype(int)
     numbers = np.where(np.isnan(X), np.nan, bin_dataset(X, y).narrow)
     lossy, exact = clone(model).fit(X, y), clone(model).set_params(max_bins=None).fit(numbers, y)
-    assert_same_tree(lossy.tree_, exact.tree_, but=["threshold"])
+    assert_same_tree(lossy.tree_, exact.tree_, but=["threshold", "margin"])
     assert_array_equal(lossy.apply(X), exact.apply(numbers))
 
 

@@ -85,7 +85,7 @@ def _listing(readings: dict[str, str]) -> str:
 
 
 def _top(model: Any) -> str:
-    lines = jaxtree.export_text(model, SHOWN_DEPTH, precision=6, max_levels=6).splitlines()
+    lines = jaxtree.export_text(model, SHOWN_DEPTH, max_levels=6).splitlines()
     return "\n".join(lines[:SHOWN_LINES] + ["... (jaxtree show prints the rest)"] * (len(lines) > SHOWN_LINES))
 
 

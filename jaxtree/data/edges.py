@@ -3,6 +3,7 @@
 import numpy as np
 
 TAIL_SHARE = 16  # each tail may take one in this many edges
+POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # those that float64 holds exactly
 
 
 def count_values(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,4 +47,13 @@ def lossy_edges(values: np.ndarray, ranks: np.ndarray, n_bins: int) -> np.ndarra
     quantiles = ranks[-1] * np.arange(1, spare + 1) // (spare + 1)
     cuts[ranks.searchsorted(quantiles).clip(max=len(cuts) - 1)] = True
     at = np.flatnonzero(cuts)
-    return np.append(midway(values[at], values[at + 1]), np.inf)
+    return np.append(_short_edges(values[at], values[at + 1]), np.inf)
+
+
+def _short_edges(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Near the midpoint, with few decimals. Any edge between the two will do, and this one is printed."""
+    middle = midway(below, above)
+    with np.errstate(all="ignore"):
+        scale = POWERS_OF_TEN[POWERS_OF_TEN.searchsorted(4 / (above - below)).clip(max=len(POWERS_OF_TEN) - 1)]
+        short = np.rint(middle * scale) / scale + 0.0
+    return np.where((below < short) & (short < above), short, middle)

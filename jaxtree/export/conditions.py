@@ -17,6 +17,7 @@ class Condition:
     saw_missing: bool  # whether training had such rows here
     low: float | None = None  # low < x. Not -inf for "no bound", as -inf is itself a value.
     high: float = math.inf  # x <= high
+    margins: tuple[float, float] = (0.0, 0.0)  # how far training values stay from `low` and from `high`
     levels: frozenset[int] = frozenset()  # levels that were seen here and pass
     barred: frozenset[int] | None = None  # if given, every other level passes too, new ones included
 
@@ -35,12 +36,15 @@ class Condition:
             levels, barred = other.levels - self.barred, None if other.barred is None else self.barred | other.barred
         else:
             levels, barred = self.levels & other.levels if other.barred is None else self.levels - other.barred, None
+        lower = self if other.low is None or (self.low is not None and self.low > other.low) else other
+        upper = self if self.high < other.high else other
         return Condition(
             self.column,
             self.missing * other.missing,
             self.saw_missing or other.saw_missing,
-            max((side.low for side in (self, other) if side.low is not None), default=None),
-            min(self.high, other.high),
+            lower.low,
+            upper.high,
+            (lower.margins[0], upper.margins[1]),
             levels,
             barred,
         )
@@ -61,8 +65,8 @@ def branches(tree: Tree, schema: Schema, node: int) -> list[Condition]:
     column, saw_missing = schema.columns[tree.feature[node]], bool(tree.saw_missing[node])
     found = [Condition(column, share, saw_missing) for share in _missing_shares(tree, node)]
     if tree.kind[node] == THRESHOLD:
-        threshold = float(tree.threshold[node])
-        return [replace(found[0], high=threshold), replace(found[1], low=threshold)]
+        threshold, margins = float(tree.threshold[node]), (float(tree.margin[node]),) * 2
+        return [replace(found[0], high=threshold, margins=margins), replace(found[1], low=threshold, margins=margins)]
     groups = _level_groups(tree, column, node)
     found = [replace(condition, levels=frozenset(group)) for condition, group in zip(found, groups, strict=True)]
     if (unseen := tree.unseen_branch[node]) != STAY:

@@ -22,11 +22,11 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     """A fitted scikit-learn tree with the same nodes. The model's splits must all be on numbers or bools.
 
     scikit-learn rounds its input to float32. Given `X`, such as the training table, this checks that no row takes
-    another branch for it. Without `X` it refuses the thresholds that are plainly too fine.
+    another branch for it. Without `X` it judges by what the tree knows of the values next to each threshold.
     """
     view = View.of(model)
     _refuse_other_splits(view)
-    thresholds = _float32_thresholds(view.tree.threshold)
+    thresholds = _float32_thresholds(view.tree)
     _refuse_nodes(view, _too_fine(view.tree, thresholds) if X is None else _crossed(view, thresholds, X))
     copy = sklearn_tree.DecisionTreeRegressor() if view.classes is None else sklearn_tree.DecisionTreeClassifier()
     if isinstance(criterion := getattr(model, "criterion", "gain_ratio"), str):
@@ -53,20 +53,22 @@ def _refuse_other_splits(view: View) -> None:
         )
 
 
-def _float32_thresholds(thresholds: np.ndarray) -> np.ndarray:
+def _float32_thresholds(tree: Tree) -> np.ndarray:
     """ONNX holds thresholds in float32 too, so they are rounded here, once and in the right direction.
 
     One that came from float32 data is rounded down, which routes every float32 as before. Any other is rounded as
-    the data will be, so that a value equal to it still goes left.
+    the data will be, so that a value equal to it still goes left, unless the next training value would too.
     """
     with np.errstate(over="ignore"):
-        nearest = thresholds.astype(np.float32)
-    down = (nearest > thresholds) & (thresholds.view(np.int64) & SPARE_BITS == 0)
+        nearest, higher = tree.threshold.astype(np.float32), (tree.threshold + tree.margin).astype(np.float32)
+    down = (nearest > tree.threshold) & (tree.threshold.view(np.int64) & SPARE_BITS == 0)
+    down |= (tree.margin > 0) & (nearest == higher)
     return np.where(down, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
 def _too_fine(tree: Tree, rounded: np.ndarray) -> np.ndarray:
-    """The splits whose threshold is out of float32's range, or between its integers, or merges with one above it."""
+    """The splits whose nearest values merge. Where those are unknown, the splits whose threshold is out of float32's
+    range, or between its integers, or merges with one above it."""
     size, limits = np.abs(np.where(np.isfinite(tree.threshold), tree.threshold, 0)), np.finfo(np.float32)
     faulty = (size > limits.max) | ((size > 0) & (size < limits.smallest_subnormal))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -76,7 +78,10 @@ def _too_fine(tree: Tree, rounded: np.ndarray) -> np.ndarray:
     while (below := above > 0).any():
         nodes, above = nodes[below], tree.parent[above[below]]
         faulty[nodes] |= (tree.feature[nodes] == tree.feature[above]) & (rounded[nodes] == rounded[above])
-    return np.flatnonzero(faulty)
+    with np.errstate(over="ignore"):
+        lower, higher = (tree.threshold + np.outer([-1, 1], tree.margin)).astype(np.float32)
+    merged = (lower > rounded) | (higher <= rounded) | (size > limits.max)
+    return np.flatnonzero(np.where(tree.margin > 0, merged, faulty))
 
 
 def _crossed(view: View, rounded: np.ndarray, X: Any) -> np.ndarray:

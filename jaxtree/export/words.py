@@ -12,12 +12,13 @@ from jaxtree.data.schema import Column, Kind
 from jaxtree.export.conditions import Condition
 from jaxtree.export.times import time_text
 
+LEAST_DIGITS = 6
 FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
 
 
 @dataclass(frozen=True)
 class Wording:
-    precision: int | None = None  # significant digits of a threshold; None for as many as keep it exact
+    precision: int | None = None  # significant digits of a threshold; None for as many as keep its sides apart
     max_levels: int | None = None  # a longer list of levels is cut short
 
     def __post_init__(self) -> None:
@@ -29,7 +30,8 @@ class Wording:
         """Such as `age <= 30`, or `30 < age <= 40 or missing`."""
         name, low = one_line(condition.column.name), condition.low
         if _is_between(condition) and low is not None:
-            return f"{self._bound(condition.column, low)} < {name} {self._at_most(condition)}{_or_missing(condition)}"
+            above = self._bound(condition.column, low, condition.margins[0])
+            return f"{above} < {name} {self._at_most(condition)}{_or_missing(condition)}"
         return f"{name} {self.phrase(condition)}"
 
     def phrase(self, condition: Condition) -> str:
@@ -44,16 +46,16 @@ class Wording:
             return f"= {condition.low is not None}{_or_missing(condition)}"
         if condition.low is None:
             return self._at_most(condition) + _or_missing(condition)
-        return f"> {self._bound(condition.column, condition.low)}{_or_missing(condition)}"
+        return f"> {self._bound(condition.column, condition.low, condition.margins[0])}{_or_missing(condition)}"
 
     def _at_most(self, condition: Condition) -> str:
-        return f"<= {self._bound(condition.column, condition.high)}"
+        return f"<= {self._bound(condition.column, condition.high, condition.margins[1])}"
 
-    def _bound(self, column: Column, threshold: float) -> str:
+    def _bound(self, column: Column, threshold: float, margin: float) -> str:
         if column.kind in (Kind.DATE, Kind.DURATION) and math.isfinite(threshold):
             return time_text(column, threshold)
-        # Any rounding could pass a training value, so by default these are the fewest digits that read back exactly.
-        return repr(threshold if self.precision is None else rounded(threshold, self.precision)).removesuffix(".0")
+        shown = shortest(threshold, margin) if self.precision is None else rounded(threshold, self.precision)
+        return repr(shown).removesuffix(".0")
 
     def _levels(self, condition: Condition) -> str:
         column, codes, barred = condition.column, sorted(condition.levels), condition.barred
@@ -73,6 +75,12 @@ class Wording:
         if len(texts) < len(codes):
             texts.append(f"... {len(codes) - len(texts):,} more")
         return f"{one} {texts[0]}" if len(codes) == 1 else f"{several} {{{', '.join(texts)}}}"
+
+
+def shortest(threshold: float, margin: float) -> float:
+    """Rounded by a small part of the way to the nearest training value, and so not at all if that is unknown."""
+    roundings = (rounded(threshold, digits) for digits in range(LEAST_DIGITS, 17))
+    return next((each for each in roundings if abs(each - threshold) <= margin / 100), threshold)
 
 
 def rounded(threshold: float, digits: int) -> float:

@@ -10,7 +10,7 @@ from jaxtree.data.schema import Kind
 from jaxtree.grow.impurity import class_impurity, divergence_impurity
 from jaxtree.grow.measure import Measures
 from jaxtree.grow.settings import Sample
-from jaxtree.grow.thresholds import thresholds
+from jaxtree.grow.thresholds import margins, thresholds
 from jaxtree.kernels.interface import Plan, Splits
 from jaxtree.split import candidates
 from jaxtree.split.criteria import SQUARED_ERROR
@@ -72,12 +72,13 @@ def _fill_splits(arrays: dict[str, np.ndarray], record: Record, plan: Plan, weig
 
     threshold, ordered = np.full(len(nodes), np.nan), kind <= ORDINAL
     threshold[ordered] = thresholds(plan.data.bins, feature[ordered], below[ordered], above[ordered], plan.rule.c45)
+    margin = 0 if plan.rule.c45 else margins(plan.data.bins, feature, above * ordered, threshold)
 
     first_child = len(record.trees[0]) + ragged.offsets(n_branches)[:-1]
     unseen_branch = np.where(kind == MULTIWAY, STAY, weight[first_child + 1] > weight[first_child])
     saw_missing = side != candidates.NONE_MISSING
     missing_branch = SPREAD if plan.rule.c45 else np.where(saw_missing, missing_branch, unseen_branch)
-    values = kind, feature, threshold, n_branches, missing_branch, saw_missing, unseen_branch, n_levels
+    values = kind, feature, threshold, margin, n_branches, missing_branch, saw_missing, unseen_branch, n_levels
     for name, value in zip(LEAF_FIELDS, values, strict=True):
         arrays[name][nodes] = value
 

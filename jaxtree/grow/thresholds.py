@@ -26,3 +26,10 @@ def thresholds(bins: Bins, feature: np.ndarray, below: np.ndarray, above: np.nda
         middle = bins.upper[low]
     found = np.where(lossless, middle, bins.upper[start + (below + above - 1) // 2])
     return np.where(above == bins.missing[feature], np.inf, found)
+
+
+def margins(bins: Bins, feature: np.ndarray, above: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+    """How far the node's values stay from a midway threshold. A lossy column's may lie anywhere in their bins."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        margin = bins.upper[bins.start[feature] + above] - threshold
+    return np.where(bins.lossless[feature] & np.isfinite(margin), margin, 0)
