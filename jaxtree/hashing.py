@@ -1,15 +1,23 @@
 """Randomness as a function of what it is drawn for, so that no thread, device or batch can change a draw."""
 
+from typing import Any
+
 import numpy as np
 
 
 def mix(key: np.ndarray | int, index: np.ndarray | int) -> np.ndarray:
     """Item `index` of the SplitMix64 sequence that starts at `key`. The arguments broadcast."""
-    bits = np.asarray(key, np.uint64) + (np.array(index, np.uint64, ndmin=1) + 1) * 0x9E3779B97F4A7C15
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
-        bits ^= bits >> shift
-        bits *= factor
-    return bits ^ (bits >> 31)
+    return splitmix(np.asarray(key, np.uint64), np.array(index, np.uint64, ndmin=1))
+
+
+def splitmix(key: Any, index: Any) -> Any:
+    """`mix` for uint64 arguments, in a form that Numba can also compile."""
+    bits = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
 
 
 def sample_rows(n_rows: int, size: int) -> np.ndarray:

@@ -38,8 +38,8 @@ class Record:
 def assemble(record: Record, plan: Plan, samples: Sequence[Sample], split_nodes: list[int] | None) -> list[Tree]:
     """`split_nodes`, if given, are the only nodes that keep their splits."""
     criterion = plan.rule.criterion
-    rows, weight, output, variance = _joined(nodes[:4] for nodes in record.measures)
-    impurity = class_impurity(criterion, output, weight) if plan.n_classes else variance
+    rows, weight, output, deviation, span = _joined(nodes[:5] for nodes in record.measures)
+    impurity = class_impurity(criterion, output, weight) if plan.n_classes else (deviation * span) ** 2
     arrays = {name: np.full(record.n_nodes, value) for name, value in LEAF_FIELDS.items()}
     arrays["level"], arrays["level_branch"] = np.empty((2, 0), np.int32)
     if record.splits:

@@ -10,7 +10,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.assemble import Record, assemble
 from jaxtree.grow.limits import BestFirst, gains_enough, may_split
 from jaxtree.grow.measure import measure
-from jaxtree.grow.search import Lineage, best_splits, context_of
+from jaxtree.grow.search import Lineage, best_splits, context_of, in_true_units
 from jaxtree.grow.settings import Sample, Settings, make_plan
 from jaxtree.hashing import mix
 from jaxtree.kernels import first_level
@@ -72,6 +72,7 @@ def _grow_levels(
         if len(chosen):
             context = context_of(plan, settings, nodes, root_weight)
             best = best_splits(level, plan, settings, chosen, context, lineage, root_weight[0])
+            best = in_true_units(best, plan, nodes.span[chosen])
             useful = gains_enough(settings, best, nodes.weight[chosen], root_weight[chosen])
             chosen, cuts, gains = chosen[useful], best.cut[useful], best.gain[useful]
         if len(chosen):

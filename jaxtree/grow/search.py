@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxtree.grow.draws import draw_features
 from jaxtree.grow.measure import Measures
 from jaxtree.grow.settings import Settings
-from jaxtree.hashing import mix
 from jaxtree.kernels.interface import Level, Plan, Query
 from jaxtree.split import choice
 from jaxtree.split.candidates import ORDERED
 from jaxtree.split.choice import Choice, Offers
+from jaxtree.split.criteria import SQUARED_ERROR
 from jaxtree.split.scores import Context
 
 QUERY_PAIRS = 1 << 20  # of a node and a feature
@@ -30,11 +31,19 @@ def context_of(plan: Plan, settings: Settings, nodes: Measures, root_weight: np.
     else:
         counted = plan.rule.counts_rows or not plan.rule.weighted
         limits = settings.min_rows_leaf if counted else 1, settings.min_weight_fraction_leaf * root_weight  # type: ignore[assignment]
-    fields = nodes.unit, nodes.centre, nodes.step, np.sqrt(nodes.variance), nodes.weight, *limits, 0
+    span = 1 if plan.rule.criterion == SQUARED_ERROR else nodes.span
+    fields = nodes.unit, nodes.centre, nodes.step * span, nodes.deviation * span, nodes.weight, *limits, 0
     context = np.empty((len(nodes.rows), len(Context._fields)))
     for column, field in enumerate(fields):
         context[:, column] = field
     return context
+
+
+def in_true_units(best: Choice, plan: Plan, span: np.ndarray) -> Choice:
+    """Squared error is scored in each node's own span, where no square overflows or underflows."""
+    if plan.rule.criterion != SQUARED_ERROR:
+        return best
+    return best._replace(gain=best.gain * span * span, slack=best.slack * span * span)
 
 
 def best_splits(
@@ -59,28 +68,22 @@ def best_splits(
         count = settings.max_features
         if count is None:
             return ask(nodes, np.arange(n_features)[None])
-        order = _shuffled(lineage.key[nodes], n_features)
-        best = ask(nodes, order[:, :count])
+        keys = lineage.key[nodes]
+        best = ask(nodes, draw_features(keys, n_features, 0, count))
         # As in scikit-learn, a node whose draw cannot split it goes on to further features.
         for first in range(count, n_features, count):
             stuck = np.flatnonzero(best.gain == -np.inf)
             if not len(stuck):
                 break
-            for field, found in zip(best, ask(nodes[stuck], order[stuck, first : first + count]), strict=True):
+            for field, found in zip(
+                best, ask(nodes[stuck], draw_features(keys[stuck], n_features, first, first + count)), strict=True
+            ):
                 field[stuck] = found
         return best
 
-    step = max(1, QUERY_PAIRS // n_features)
+    step = max(1, QUERY_PAIRS // (settings.max_features or n_features))
     parts = [search(nodes[first : first + step]) for first in range(0, len(nodes), step)]
     return parts[0] if len(parts) == 1 else Choice(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _shuffled(keys: np.ndarray, n_features: int) -> np.ndarray:
-    """[nodes, features]: each node's own order. Sorting hashes with the feature in their low bits beats an argsort."""
-    features, bits = np.arange(n_features, dtype=np.uint64), n_features.bit_length()
-    hashes = mix(~keys[:, None], features) >> bits << bits | features
-    hashes.sort()
-    return (hashes & (1 << bits) - 1).view(np.int64)
 
 
 def _choose(offers: Offers, plan: Plan, settings: Settings, weight: np.ndarray, total_weight: float) -> Choice:

@@ -43,7 +43,7 @@ class Sample(NamedTuple):
         """From one weight for each row of the dataset, zeros included."""
         if weights is None or weights.all():
             return cls(None, None if weights is None or (weights == 1).all() else weights, seed)
-        rows = np.flatnonzero(weights)
+        rows = np.flatnonzero(weights > 0)
         return cls.of(weights[rows], seed)._replace(rows=rows.astype(np.uint32))
 
     def row_indices(self, n_rows: int) -> np.ndarray:

@@ -13,6 +13,8 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.split.choice import Offers
 from jaxtree.split.scores import Rule
 
+FINE_BITS = 30
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -74,9 +76,15 @@ def to_fixed_point(weight: Any, target: Any, weight_scale: Any, centre: Any, tar
     return mass, moment, moment * position
 
 
+def remainder(value: Any, whole: Any) -> Any:
+    """What rounding `value` to the int64 `whole` lost, in units of 2^-FINE_BITS, to be truncated in turn."""
+    # Through `abs`, or a device could fuse the subtraction with the product that made `value`.
+    return (abs(value) - abs(whole)) * (1 - 2 * (value < 0)) * 2.0**FINE_BITS
+
+
 class Sums(NamedTuple):
     channels: np.ndarray  # int64 [nodes, channels]
-    squares: np.ndarray  # int64 [nodes]; 0 with classes
+    extras: np.ndarray  # int64 [nodes, 3]: the squares, and the remainders of the weight and the moment; 0 with classes
 
 
 class Query(NamedTuple):

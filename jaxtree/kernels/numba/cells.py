@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.histograms import add, addend
-from jaxtree.kernels.numba.jit import MARKS, Pointer, helper, lowest_bit, nonzero_bits, pointer, prefetch, word_at
+from jaxtree.kernels.numba.jit import (
+    COMPARED,
+    MARKS,
+    Pointer,
+    differing_bits,
+    helper,
+    lowest_bit,
+    nonzero_bits,
+    pointer,
+    prefetch,
+)
 from jaxtree.kernels.numba.workspace import Matrix, Workspace
 
 GROUP = 8  # narrow columns tallied in one pass: a row is fetched once, and no addition waits for the one before
@@ -21,7 +31,7 @@ class Scratch(NamedTuple):
     sums: np.ndarray  # [bins × channels]
     marks: np.ndarray  # uint8 [bins]: not 0 where the bin has rows
     coarse: np.ndarray  # uint8 [bins / MARKS]: not 0 where some of a wide column's marks are not
-    varies: np.ndarray  # uint8 [narrow columns]: 0 where the node is known to have a single bin
+    varies: np.ndarray  # a bit for each narrow column, COMPARED to a word: 0 where the node has a single bin
     group: np.ndarray  # the columns being tallied
     occupied: np.ndarray  # the cells' bins, ascending
     order: np.ndarray  # the cells' bins, as a subset search sorts them
@@ -35,8 +45,8 @@ class Scratch(NamedTuple):
         n_channels, words = space.plan.n_channels, int(space.matrix.missing.max() + 1) // MARKS + 1
         n_bins = words * MARKS
         sums = np.zeros((WIDE_START + n_bins) * n_channels, space.sum_dtype)
-        sizes = WIDE_START + n_bins, words + MARKS, space.matrix.narrow.shape[1]
-        marks, coarse, varies = (np.zeros(size, np.uint8) for size in sizes)
+        marks, coarse = np.zeros(WIDE_START + n_bins, np.uint8), np.zeros(words + MARKS, np.uint8)
+        varies = np.empty(space.matrix.narrow.shape[1] // COMPARED + 1, np.int64)
         occupied, order, is_left = np.empty((3, n_bins), np.int64)
         channels, totals = np.empty((2, n_channels + 1), np.int64)
         group, keys = np.empty(GROUP, np.int64), np.empty(n_bins)
@@ -68,18 +78,22 @@ def list_channels(totals: Pointer, n_channels: int, renumbers: bool, channels: P
 
 @helper
 def find_varying(narrow: np.ndarray, source: Source, varies: Pointer) -> bool:
-    """Compare a small node's rows with its first, eight columns at a time. Returns whether it did."""
+    """Compare a small node's rows with its first. Returns whether it did: it reads past a row, but not the table."""
     width, rows = narrow.shape[1], source.rows
-    if width < 8 or source.high - source.low > SMALL_NODE:
+    if source.high - source.low > SMALL_NODE or (rows[source.high - 1] + 1) * width + COMPARED > narrow.size:
         return False
-    for start in range(0, width, 8):
-        columns, differences = pointer(narrow, min(start, width - 8)), 0
-        first = word_at(pointer(columns, rows[source.low] * width))
+    for word in range((width + COMPARED - 1) // COMPARED):
+        columns, differences = pointer(narrow, word * COMPARED), 0
+        first = pointer(columns, rows[source.low] * width)
         for entry in range(source.low + 1, source.high):
-            differences |= word_at(pointer(columns, rows[entry] * width)) ^ first
-        for byte in range(8):
-            varies[min(start, width - 8) + byte] = differences >> 8 * byte
+            differences |= differing_bits(pointer(columns, rows[entry] * width), first)
+        varies[word] = differences
     return True
+
+
+@helper
+def is_varying(varies: Pointer, column: int) -> bool:
+    return varies[column >> 5] >> (column & COMPARED - 1) & 1 == 1
 
 
 @helper

@@ -21,10 +21,13 @@ from jaxtree.runtime import cache
 
 Pointer = Any
 MARKS = 64  # bytes that `nonzero_bits` reads
+COMPARED = 32  # bytes that `differing_bits` reads
 
 _SOURCES = (
     "kernels/numba/*.py",
     "kernels/interface.py",
+    "grow/draws.py",
+    "hashing.py",
     "prune/*.py",
     "split/candidates.py",
     "split/scores.py",
@@ -119,9 +122,8 @@ def nonzero_bits(_: Any, marks: Any) -> Any:
     """An int64 whose bit `i` says whether byte `i` at this address is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), MARKS)
-        loaded = builder.load(builder.bitcast(args[0], vector.as_pointer()), align=1)
-        return builder.bitcast(builder.icmp_unsigned("!=", loaded, vector(None)), ir.IntType(MARKS))
+        loaded = _load_bytes(builder, args[0], MARKS)
+        return builder.bitcast(builder.icmp_unsigned("!=", loaded, loaded.type(None)), ir.IntType(MARKS))
 
     return types.int64(marks), emit
 
@@ -159,10 +161,15 @@ def bits_float(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def word_at(_: Any, address: Any) -> Any:
-    """The eight bytes at any address, as an int64."""
+def differing_bits(_: Any, one: Any, other: Any) -> Any:
+    """An int64 whose bit `i`, for `i` below COMPARED, says whether the bytes `i` at the two addresses differ."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.bitcast(args[0], ir.IntType(64).as_pointer()), align=1)
+        differ = builder.icmp_unsigned("!=", *(_load_bytes(builder, address, COMPARED) for address in args))
+        return builder.zext(builder.bitcast(differ, ir.IntType(COMPARED)), ir.IntType(64))
 
-    return types.int64(address), emit
+    return types.int64(one, other), emit
+
+
+def _load_bytes(builder: Any, address: Any, count: int) -> Any:
+    return builder.load(builder.bitcast(address, ir.VectorType(ir.IntType(8), count).as_pointer()), align=1)

@@ -60,7 +60,10 @@ class NumbaLevel:
 
     def sums(self, frames: Frames | None) -> Sums:
         plan, pieces, (row, label, mass, moment) = self._space.plan, self._pieces, self._entries
-        sums, squares = np.zeros((len(pieces.node), plan.n_channels), np.int64), np.zeros(len(pieces.node), np.int64)
+        sums, extras = (
+            np.zeros((len(pieces.node), plan.n_channels), np.int64),
+            np.zeros((len(pieces.node), 3), np.int64),
+        )
         if moment is None:
             rest = self._weight, mass, frames and frames.weight_scale, plan.n_classes, sums
             self._space.each_piece(
@@ -68,14 +71,14 @@ class NumbaLevel:
             )
         else:
             inputs = pieces, moment.view(np.float64), moment, self._weight, mass, frames
-            self._space.each_piece(pieces, lambda *batch: add_up_targets(*batch, *inputs, sums, squares))
+            self._space.each_piece(pieces, lambda *batch: add_up_targets(*batch, *inputs, sums, extras))
         self._sums = pieces.fold(np.add, sums)
         if plan.rule.counts_rows:
             self._sums[:, -1] = self.sizes
         if frames:
             sibling, parent_slot = self._family
             self._family = Family(sibling, np.where(frames.inherited & frames.inherited[sibling], parent_slot, NONE))
-        return Sums(self._sums, pieces.fold(np.add, squares))
+        return Sums(self._sums, pieces.fold(np.add, extras))
 
     def accumulate(self, nodes: np.ndarray) -> None:
         self._slots = self._shared.store.fill(nodes, self._starts, self.sizes, self._entries, self._family)

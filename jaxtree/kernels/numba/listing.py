@@ -14,6 +14,7 @@ from jaxtree.kernels.numba.cells import (
     Source,
     clear_cells,
     find_varying,
+    is_varying,
     list_channels,
     read_cells,
     tally_group,
@@ -75,7 +76,7 @@ def next_group(features: Pointer, first: int, last: int, place: Pointer, checked
     size, group, varies = 0, pointer(scratch.group, 0), pointer(scratch.varies, 0)
     while first < last and size < GROUP:
         group[size] = column = place[features[first]]
-        size += column >= 0 and (not checked or varies[column] != 0)
+        size += column >= 0 and (not checked or is_varying(varies, column))
         first += 1
     return size
 
@@ -133,7 +134,7 @@ def list_candidates(
         for index in range(jobs.first[job], last):
             feature = features[index]
             if places[feature] >= 0 and not stored:
-                if checked and not varies[places[feature]]:
+                if checked and not is_varying(varies, places[feature]):
                     continue
                 lane += 1
                 if lane >= size:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.kernels.interface import Frames, to_fixed_point
+from jaxtree.kernels.interface import Frames, remainder, to_fixed_point
 from jaxtree.kernels.numba.jit import helper, kernel, pointer
 from jaxtree.kernels.numba.workspace import Pieces
 
 FEW_CLASSES = 8
 
-fixed_point = helper(to_fixed_point)
+fixed_point, lost = helper(to_fixed_point), helper(remainder)
 
 
 @kernel
@@ -64,7 +64,7 @@ def add_up_classes(
 @kernel
 def add_up_targets(
     first: int, stop: int, pieces: Pieces, gathered: np.ndarray, moment: np.ndarray,
-    weight: Any, mass: Any, frames: Frames, sums: np.ndarray, squares: np.ndarray,
+    weight: Any, mass: Any, frames: Frames, sums: np.ndarray, extras: np.ndarray,
 ) -> None:  # fmt: skip
     """Also fills each entry's `moment`, which may be the memory of `gathered`, and `mass`."""
     targets, moments = pointer(gathered, 0), pointer(moment, 0)
@@ -72,15 +72,18 @@ def add_up_targets(
     for piece in range(first, stop):
         node = pieces.node[piece]
         weight_scale, centre, target_scale = frames.weight_scale[node], frames.centre[node], frames.target_scale[node]
-        total_mass = total_moment = total_square = 0
+        total_mass = total_moment = total_square = fine_mass = fine_moment = 0
         for entry in range(pieces.start[piece], pieces.stop[piece]):
             share = 1.0 if weight is None else weights[entry]
             amount, product, square = fixed_point(share, targets[entry], weight_scale, centre, target_scale)
             whole = 1
             if weight is not None:
                 masses[entry] = whole = max(1, np.int64(amount))
+                fine_mass += np.int64(lost(amount, whole))
             moments[entry] = np.int64(product)
             total_mass += whole
             total_moment += np.int64(product)
             total_square += np.int64(square)
-        sums[piece, 0], sums[piece, 1], squares[piece] = total_mass, total_moment, total_square
+            fine_moment += np.int64(lost(product, np.int64(product)))
+        sums[piece, 0], sums[piece, 1] = total_mass, total_moment
+        extras[piece, 0], extras[piece, 1], extras[piece, 2] = total_square, fine_mass, fine_moment

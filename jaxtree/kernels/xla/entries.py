@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.interface import Frames, Plan, Roots, to_fixed_point
+from jaxtree.kernels.interface import Frames, Plan, Roots, remainder, to_fixed_point
 from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
@@ -97,18 +97,23 @@ def frame_table(frames: Frames) -> np.ndarray:
     return np.column_stack([frames.weight_scale, frames.centre * LIFT, frames.target_scale / LIFT])
 
 
-def addends(channels: Channels, entries: Entries, frame: Array | None) -> tuple[Array, Array, Array]:
-    """[entries, terms]: the channels that each entry adds to, and the amounts. Then what it adds to the squares."""
+def addends(channels: Channels, entries: Entries, frame: Array | None) -> tuple[Array, Array, list[Array]]:
+    """[entries, terms]: the channels that each entry adds to, and the amounts. Then `Sums.extras`, for regression."""
     ones = jnp.ones(entries.target.shape, channels.dtype)
-    mass, moment, square = ones, ones, ones
+    mass, moment, extras = ones, ones, []
     if frame is not None:
         weight, target = (
             1.0 if entries.weight is None else entries.weight,
             0.0 if channels.n_classes else entries.target,
         )
-        mass, moment, square = (x.astype(jnp.int64) for x in to_fixed_point(weight, target, *frame.T))
+        exact = to_fixed_point(weight, target, *frame.T)
+        mass, moment, square = (x.astype(jnp.int64) for x in exact)
+        extras = [
+            square,
+            *(remainder(*pair).astype(jnp.int64) for pair in zip(exact, (mass.clip(1), moment), strict=False)),
+        ]
         mass = ones if entries.weight is None else mass.clip(1)
     terms: list = [(entries.target, mass)] if channels.n_classes else [(0, mass), (1, moment)]
     terms += [(channels.width - 1, ones)] * channels.counts_rows
     labels = [jnp.broadcast_to(jnp.asarray(label, jnp.int32), ones.shape) for label, _ in terms]
-    return jnp.stack(labels, 1), jnp.stack([amount for _, amount in terms], 1), square
+    return jnp.stack(labels, 1), jnp.stack([amount for _, amount in terms], 1), extras

@@ -70,7 +70,7 @@ class XlaLevel:
 
     def sums(self, frames: Frames | None) -> Sums:
         if frames is None:
-            return Sums(self._census.counts[: len(self.sizes)], np.zeros_like(self.sizes))
+            return Sums(self._census.counts[: len(self.sizes)], np.zeros((len(self.sizes), 3), np.int64))
         sibling, parent = self._family
         self._family = Family(sibling, np.where(frames.inherited & frames.inherited[sibling], parent, NO_SLOT))
         self._frames = frame_table(frames)

@@ -77,6 +77,8 @@ def take_census(tally: Tally, entries: Entries) -> Census:
 @program(OWN, SHARED)
 def add_up(tally: Tally, entries: Entries, frames: Array) -> Sums:
     channels, node = tally.channels, entries.node
-    labels, amounts, squares = addends(channels, entries, take(frames, node))
+    labels, amounts, extras = addends(channels, entries, take(frames, node))
     sums = sum(tally.add(node, *term, channels.width) for term in zip(amounts.T, labels.T, strict=True))
-    return combined(Sums(sums, jnp.zeros(tally.n_nodes, int) if channels.n_classes else tally.add(node, squares)[:, 0]))  # type: ignore[arg-type]
+    if channels.n_classes:
+        return combined(Sums(sums, jnp.zeros((tally.n_nodes, 3), int)))  # type: ignore[arg-type]
+    return combined(Sums(sums, jnp.hstack([tally.add(node, extra) for extra in extras])))  # type: ignore[arg-type]
