@@ -22,8 +22,8 @@ from jaxtree.runtime.cache import private_folder, source_digest
 
 COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
-    # The caller's threads already fill the cores.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # The caller's threads already fill the cores; and a sum over more than 32 classes must stay in its loop.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
     # Handing a sum over classes to YNNPACK breaks the loop apart, and is ten times slower.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }

@@ -11,6 +11,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 LN2 = float(np.log(2))
+UNROLLED_TERMS, UNROLLED_LOGARITHMS = 16, 8
+MOST_SLICES = 16  # more take too long to compile
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,25 @@ class Criterion:
 def entropy(counts: Any, base: float = 2) -> Any:
     """The entropy of class counts or shares, over the last axis. JAX arrays give a JAX array, and others NumPy's."""
     xp, counts = _as_float(counts)
-    total = counts.sum(-1, keepdims=True)
-    nats = counts * log_ratio(total, counts, xp)
-    return nats.sum(-1) / (_or_one(total[..., 0], xp) * float(np.log(base)))
+    total = class_sum(counts)[..., None]
+    nats = class_sum(counts, lambda part: part * log_ratio(total, part, xp), UNROLLED_LOGARITHMS)
+    return nats / (_or_one(total[..., 0], xp) * float(np.log(base)))
 
 
 def gini(counts: Any) -> Any:
     """The Gini impurity of class counts or shares, over the last axis."""
     xp, counts = _as_float(counts)
-    total = counts.sum(-1, keepdims=True)
+    total = class_sum(counts)[..., None]
     # Unlike 1 - sum(p²), this loses no digits in a nearly pure node.
-    return (counts * (total - counts)).sum(-1) / _or_one(total[..., 0] ** 2, xp)
+    return class_sum(counts, lambda part: part * (total - part)) / _or_one(total[..., 0] ** 2, xp)
+
+
+def class_sum(counts: Any, term: Callable[[Any], Any] = lambda part: part, step: int = UNROLLED_TERMS) -> Any:
+    """`term(counts).sum(-1)`, in slices. XLA puts candidates in vectors only around a sum short enough to unroll."""
+    n_classes = counts.shape[-1]
+    if not step < n_classes <= step * MOST_SLICES:
+        return term(counts).sum(-1)
+    return sum(term(counts[..., first : first + step]).sum(-1) for first in range(0, n_classes, step))
 
 
 def log_ratio(whole: Any, part: Any, xp: Any = jnp) -> Any:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Integer
 
-from jaxtree.split.criteria import LN2, POISSON, Criterion, log_ratio
+from jaxtree.split.criteria import LN2, POISSON, Criterion, class_sum, log_ratio
 
 TIE_TOLERANCE = 2.0**-43  # scores this close, as a share of the node's impurity, are tied; about 500 roundings
 C45_EPSILON = 1e-6  # J48's tolerance, on weights and on the gain of one row
@@ -95,7 +95,7 @@ def _side(rule: Rule, sums: Array) -> _Side:
             # Rounded up to 53 bits, so that a total less one class is exact and no positive weight becomes zero.
             values = (values + (2**SPARE_BITS - 1)) & -(2**SPARE_BITS)
         values = values.astype(float)
-        weight = values.sum(-1)
+        weight = class_sum(values)
     return _Side(values, weight, sums[..., -1].astype(float) if rule.counts_rows else weight)
 
 
