@@ -90,11 +90,11 @@ class Estimator(BaseEstimator, ABC):
                 weights = self._weigh(data, weights)
             # A fit that fails leaves the model as it was.
             fitted = type(self).__new__(type(self))
-            vars(fitted).update({name: value for name, value in vars(self).items() if not name.endswith("_")})
+            fitted.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
             fitted._describe(data)
             fitted._train(Training(data, weights, self._settings(data), placement, workers, report, bool(self.verbose)))
         fitted.fit_report_ = report
-        self.__dict__ = vars(fitted)
+        self.__dict__ = fitted.__dict__
         return self
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -53,7 +53,7 @@ class Forest(Estimator):
         members = [self._member(**shared) for _ in self.trees_]
         described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
         for member, tree in zip(members, self.trees_, strict=True):
-            vars(member).update(described, tree_=tree)
+            member.__dict__.update(described, tree_=tree)
         return members
 
     @property

@@ -36,6 +36,10 @@ def instance(kinds: Any, words: str) -> Allowed:
     return Allowed(lambda x: isinstance(x, kinds), words)
 
 
+def _is_devices(value: Any) -> bool:
+    return all(hasattr(one, "platform") for one in (value if isinstance(value, list | tuple) else [value]))
+
+
 NONE = Allowed(lambda x: x is None, "None")
 BOOL = instance(bool | np.bool_, "True or False")
 
@@ -58,7 +62,7 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "subtree_raising": (BOOL,),
     "max_bins": (one_of("auto"), whole(2), NONE),
     "categorical_features": (one_of("from_dtype"), Allowed(lambda x: np.ndim(x) == 1, "a list of names or indices")),
-    "device": (one_of("auto", "cpu", "gpu"), Allowed(lambda x: hasattr(x, "platform"), "a JAX device")),
+    "device": (one_of("auto", "cpu", "gpu"), Allowed(_is_devices, "a JAX device, or a list of them")),
     "kernel": (one_of("auto", "xla", "numba"),),
     "n_jobs": (Allowed(lambda x: isinstance(x, Integral) and x != 0, "an integer other than 0"), NONE),
     "verbose": (BOOL, whole(0)),

@@ -77,7 +77,7 @@ def _fill_splits(arrays: dict[str, np.ndarray], record: Record, plan: Plan, weig
     first_child = len(record.trees[0]) + ragged.offsets(n_branches)[:-1]
     unseen_branch = np.where(kind == MULTIWAY, STAY, weight[first_child + 1] > weight[first_child])
     saw_missing = side != candidates.NONE_MISSING
-    missing_branch = SPREAD if plan.rule.c45 else np.where(saw_missing, missing_branch, unseen_branch)
+    missing_branch = np.where(plan.rule.c45, SPREAD, np.where(saw_missing, missing_branch, unseen_branch))
     values = kind, feature, threshold, margin, n_branches, missing_branch, saw_missing, unseen_branch, n_levels
     for name, value in zip(LEAF_FIELDS, values, strict=True):
         arrays[name][nodes] = value

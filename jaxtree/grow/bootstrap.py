@@ -23,7 +23,7 @@ class Bootstrap:
 
     def counts(self, seed: int) -> np.ndarray:
         """How often each row is drawn."""
-        bits = mix(~np.uint64(seed), self._draws)
+        bits = mix(2**64 - 1 - seed, self._draws)
         if self._ends is None:
             return np.bincount((bits % np.uint64(self._n_rows)).view(np.int64), minlength=self._n_rows)
         bits.sort()  # which makes the search one pass

@@ -70,7 +70,8 @@ def _choose_frames(extremes: Extremes, sizes: np.ndarray, parents: Frames | None
     kept = (parents.weight_scale / own[0]) * (parents.target_scale / own[2])
     # A child's rows are among its parent's, so the parent's frame always fits.
     inherited = (kept >= 2.0**-WASTED_BITS) & (sizes >= INHERITING_ROWS) & ((spread > 0) | (parents.centre == own[1]))
-    return Frames(*(np.where(inherited, old, new) for old, new in zip(parents, own, strict=False)), inherited)
+    weight_scale, centre, target_scale = np.where(inherited, parents[:3], own)
+    return Frames(weight_scale, centre, target_scale, inherited)
 
 
 def _scale_to(bits: int, bound: np.ndarray) -> np.ndarray:

@@ -26,11 +26,12 @@ class Lineage(NamedTuple):
 
 def context_of(plan: Plan, settings: Settings, nodes: Measures, root_weight: np.ndarray) -> np.ndarray:
     """[nodes, fields of Context]"""
+    limits: tuple[float, float | np.ndarray]
     if plan.rule.c45:
         limits = plan.data.target.labels.n_declared, settings.min_branch_weight
     else:
         counted = plan.rule.counts_rows or not plan.rule.weighted
-        limits = settings.min_rows_leaf if counted else 1, settings.min_weight_fraction_leaf * root_weight  # type: ignore[assignment]
+        limits = settings.min_rows_leaf if counted else 1, settings.min_weight_fraction_leaf * root_weight
     span = 1 if plan.rule.criterion == SQUARED_ERROR else nodes.span
     fields = nodes.unit, nodes.centre, nodes.step * span, nodes.deviation * span, nodes.weight, *limits, 0
     context = np.empty((len(nodes.rows), len(Context._fields)))
@@ -61,7 +62,11 @@ def best_splits(
     def ask(nodes: np.ndarray, features: np.ndarray) -> Choice:
         facts = context[nodes]
         return _choose(
-            level.search(Query(nodes, features, facts)), plan, settings, Context(*facts.T).weight, total_weight
+            level.search(Query(nodes, features, facts)),
+            plan,
+            settings,
+            facts[:, Context._fields.index("weight")],
+            total_weight,
         )
 
     def search(nodes: np.ndarray) -> Choice:

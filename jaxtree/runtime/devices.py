@@ -4,8 +4,9 @@ import importlib.util
 import os
 import threading
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxtree.runtime import forks
 
 if TYPE_CHECKING:
     import jax
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 GPU_CELLS = 1 << 28  # device="auto" leaves a smaller table on the CPU, which is done before a GPU has compiled
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
-_first_process = cache(os.getpid)
 _starting = threading.Lock()
 
 
@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 
 def place(device: Any, kernel: str, n_cells: int = 0) -> Placement:
     """Settle `device="auto"` and `kernel="auto"`, for a table of `n_cells` rows × features."""
-    _refuse_forked_child()
+    forks.begin_fit()
     if not isinstance(device, str):
         devices = _checked(device if isinstance(device, Sequence) else [device])
     elif device == "gpu":
@@ -95,12 +95,3 @@ def _checked(devices: "Sequence[jax.Device]") -> "tuple[jax.Device, ...]":
     if not any(map(is_local, devices)):
         raise ValueError(f"device must include a device of this process, but {devices} all belong to others.")
     return tuple(devices)
-
-
-def _refuse_forked_child() -> None:
-    """JAX's threads do not survive a fork, and a child that waits for them waits for ever."""
-    if _first_process() != os.getpid():
-        raise RuntimeError(
-            "Cannot fit in a process that was forked after JAX started. Start workers with "
-            'multiprocessing.get_context("spawn"), or use joblib. Predicting does work here.'
-        )

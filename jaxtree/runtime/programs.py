@@ -85,7 +85,8 @@ def _is_known(client: Any, name: str, value: Any) -> bool:
 @cache
 def _device() -> jax.Device:
     """A CPU device of our own. JAX's queues the calls of all threads behind one another, and would start the GPUs."""
-    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return client.devices()[0]
 
 
 def _load_or_compile(function: Callable[..., Any], setting: Any, arrays: tuple[np.ndarray, ...]) -> jax.stages.Compiled:
@@ -93,7 +94,8 @@ def _load_or_compile(function: Callable[..., Any], setting: Any, arrays: tuple[n
     if path:
         # Whatever is wrong with an entry, compiling again mends it.
         with contextlib.suppress(Exception):
-            return serialize_executable.deserialize_and_load(*pickle.loads(path.read_bytes()), _device().client)
+            code, takes, gives = pickle.loads(path.read_bytes())
+            return serialize_executable.deserialize_and_load(code, takes, gives, _device().client)
     here = jax.sharding.SingleDeviceSharding(_device())
     jitted = jax.jit(partial(function, setting), in_shardings=here, out_shardings=here)
     program = jitted.lower(*arrays).compile(known_options(_device().client, COMPILER_OPTIONS))

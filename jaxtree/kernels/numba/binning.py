@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxtree.data.bins import Bins
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, kernel, pointer, prefetch
+from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
 
 NARROW_SQUARES = 2048
 RUN = 256  # rows taken together, so that their values stay in the first cache from column to column
@@ -55,7 +55,7 @@ class Binner:
 
 
 @helper
-def square_of(value: float, centre: float, spread: float, density: float, half: float) -> int:
+def square_of(value: float, centre: float, spread: float, density: float, half: float) -> np.int32:
     """From 1 to `2 * half - 1`. Never decreases as `value` grows, however it rounds.
 
     A float's bits are its logarithm, near enough.
@@ -102,16 +102,17 @@ def count_up(values: Pointer, count: int, first: float, n_bins: int, bins: Point
 
 @helper
 def look_up(
-    values: Pointer, count: int, edges: Pointer, missing: int, exact: bool, lowest: Pointer, bins: Pointer, strange: Pointer
+    values: Pointer, count: int, edges: Pointer, missing: int, exact: bool,
+    lowest: Pointer, bins: Pointer, strange: Pointer,
 ) -> int:  # fmt: skip
     """Turn squares into bins. Returns the column's flags."""
     flags = 0
     for at in range(count):
         value, square = values[at], bins[at]
-        found = np.int64(lowest[square])
+        found = int64(lowest[square])
         found += value > edges[found]
         if not (value == edges[found] if exact else value <= edges[found]):
-            high = np.int64(lowest[square + 1])
+            high = int64(lowest[square + 1])
             while found < high:
                 middle = (found + high) >> 1
                 found, high = (middle + 1, high) if value > edges[middle] else (found, middle)

@@ -11,6 +11,7 @@ from jaxtree.kernels.numba.jit import (
     Pointer,
     differing_bits,
     helper,
+    int64,
     lowest_bit,
     nonzero_bits,
     pointer,
@@ -146,7 +147,7 @@ def wide_cells(
     sums, marks = pointer(scratch.sums, WIDE_START * source.n_channels), pointer(scratch.marks, WIDE_START)
     column, width, coarse, count = pointer(wide, place), wide.shape[1], pointer(scratch.coarse, 0), 0
     for entry in range(source.low, source.high):
-        found = np.int64(column[source.rows[entry] * width])
+        found = int64(column[source.rows[entry] * width])
         channel, amount, product = addend(entry, label, mass, moment)
         add(pointer(sums, found * source.n_channels), channel, amount, product, source.rows_channel, mass, moment)
         marks[found] = coarse[found >> 6] = 1
@@ -165,7 +166,7 @@ def stored_cells(sums: Pointer, n_bins: int, source: Source, occupied: Pointer) 
     first, second, count = source.channels[0], source.channels[1], 0
     for found in range(n_bins):
         cell = pointer(sums, found * source.n_channels)
-        filled = np.int64(cell[first] | cell[second])
+        filled = int64(cell[first] | cell[second])
         if source.n_live > 2 and not filled:
             for live in range(2, source.n_live):
                 filled |= cell[source.channels[live]]

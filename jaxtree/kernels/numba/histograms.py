@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree.kernels.numba.jit import Pointer, add_pair, helper, kernel, pointer, prefetch
+from jaxtree.kernels.numba.jit import Pointer, add_pair, helper, int64, kernel, pointer, prefetch
 from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
 
 BUDGET_BYTES = 256 << 20
@@ -74,7 +74,7 @@ class Store:
         spare: np.ndarray,
         entries: Entries,
     ) -> None:
-        """Each thread takes an equal run of the entries. One that begins inside a node adds that part to a spare slot."""
+        """Each thread takes an equal run of the entries. Where one begins inside a node, it uses a spare slot."""
         space, ends = self._space, sizes.cumsum()
         total = int(ends[-1])
         count = space.workers.count if total * space.matrix.narrow.shape[1] >= THREADED_CELLS else 1
@@ -96,7 +96,7 @@ class Store:
 def addend(entry: int, label: Any, mass: Any, moment: Any) -> tuple[int, int, int]:
     """The channel that an entry adds to, its weight, and its moment."""
     return (
-        0 if label is None else np.int64(label[entry]),
+        0 if label is None else int64(label[entry]),
         1 if mass is None else mass[entry],
         0 if moment is None else moment[entry],
     )
@@ -149,7 +149,7 @@ def accumulate(
         sums = pointer(store, (spare if skipped else slots[node]) * size)
         for stripe in range(len(stripes) - 1):
             first, last = stripes[stripe], stripes[stripe + 1]
-            for at in range(np.int64(cell_start[first]), np.int64(cell_start[last])):
+            for at in range(int64(cell_start[first]), int64(cell_start[last])):
                 sums[at] = 0
             for entry in range(starts[node] + skipped, stop):
                 coming = pointer(matrix.narrow, rows[min(entry + AHEAD, stop - 1)] * width)

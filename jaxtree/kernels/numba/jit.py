@@ -20,6 +20,7 @@ from numba.extending import intrinsic
 from jaxtree.runtime import cache
 
 Pointer = Any
+int64: Any = numba.int64  # the cast; to a type checker its result is an int like any other
 MARKS = 64  # bytes that `nonzero_bits` reads
 COMPARED = 32  # bytes that `differing_bits` reads
 
@@ -33,7 +34,7 @@ _SOURCES = (
     "split/scores.py",
     "tree.py",
 )
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_compile: Any = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 
 class _Locator(InTreeCacheLocator):
@@ -51,7 +52,7 @@ class _Cache(FunctionCache):
     """Numba's cache, kept beside the JAX programs. A damaged entry or a full disk only means compiling again."""
 
     class _impl_class(CompileResultCacheImpl):
-        _locator_classes = (_Locator,)
+        _locator_classes = [_Locator]  # noqa: RUF012
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -76,7 +77,7 @@ def _folder() -> Path | None:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, to run without the GIL."""
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = _compile(function, nogil=True)
     if _folder():
         with contextlib.suppress(RuntimeError):  # the folder cannot be written to
             compiled._cache = _Cache(function)
@@ -85,15 +86,20 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, as part of them."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Likewise, but kept apart from its callers: its loop has all the registers, and it is optimised only once."""
-    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return _compile(function, no_cpython_wrapper=True)
 
 
-@intrinsic
+def _operation(definition: Callable[..., Any]) -> Any:
+    """Define an operation by its types and its LLVM code. It is called without the definition's first argument."""
+    return intrinsic(definition)
+
+
+@_operation
 def pointer(_: Any, array: Any, offset: Any) -> Any:
     """The address of item `offset` of a contiguous array, or `offset` items past a pointer. None stays None."""
     if array is types.none:
@@ -106,7 +112,7 @@ def pointer(_: Any, array: Any, offset: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.int64), emit
 
 
-@intrinsic
+@_operation
 def prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word = ir.IntType(32)
@@ -117,7 +123,7 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.none(address), emit
 
 
-@intrinsic
+@_operation
 def nonzero_bits(_: Any, marks: Any) -> Any:
     """An int64 whose bit `i` says whether byte `i` at this address is not zero."""
 
@@ -128,12 +134,12 @@ def nonzero_bits(_: Any, marks: Any) -> Any:
     return types.int64(marks), emit
 
 
-@intrinsic
+@_operation
 def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 
 
-@intrinsic
+@_operation
 def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Add to two neighbouring int64 in one operation."""
 
@@ -146,21 +152,21 @@ def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     return types.none(address, types.int64, types.int64), emit
 
 
-@intrinsic
+@_operation
 def float_bits(_: Any, value: Any) -> Any:
     return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(
         args[0], ir.IntType(64)
     )
 
 
-@intrinsic
+@_operation
 def bits_float(_: Any, bits: Any) -> Any:
     return types.float64(types.int64), lambda context, builder, signature, args: builder.bitcast(
         args[0], ir.DoubleType()
     )
 
 
-@intrinsic
+@_operation
 def differing_bits(_: Any, one: Any, other: Any) -> Any:
     """An int64 whose bit `i`, for `i` below COMPARED, says whether the bytes `i` at the two addresses differ."""
 

@@ -28,7 +28,7 @@ def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
     space = Workspace(plan, workers)
     store = Store(space, int(roots.sizes.sum()))
     rows = np.arange(len(plan.data), dtype=np.uint32) if roots.rows is None else roots.rows
-    weights = None if roots.weights is None else np.require(roots.weights, requirements="CW")
+    weights = None if roots.weights is None else np.require(roots.weights, requirements=["C", "W"])
     orphans = np.full(len(roots.sizes), NONE)
     return NumbaLevel(
         Shared(space, store, Searcher(space, store.sums)), 0, roots.sizes, rows, weights, Family(orphans, orphans)

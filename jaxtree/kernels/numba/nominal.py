@@ -26,7 +26,7 @@ class Cells(NamedTuple):
     """A nominal feature in one node."""
 
     sums: Pointer
-    count: int  # of `scratch.occupied`
+    size: int  # of `scratch.occupied`
     method: int
     guarded: bool
     merged: int  # the bin for rare cells. A guarded column is wide, so it is scratch memory, which the caller clears.
@@ -55,7 +55,7 @@ def is_rare(cells: Cells, source: Source, found: int) -> bool:
 def gather_levels(cells: Cells, source: Source, occupied: Pointer, order: Pointer) -> tuple[int, bool]:
     """List the cells in `order`, the rare ones as one. Returns how many, and whether to try every subset of them."""
     kept, any_rare = 0, False
-    for cell in range(cells.count):
+    for cell in range(cells.size):
         found = occupied[cell]
         if is_rare(cells, source, found):
             any_rare = True
@@ -93,9 +93,9 @@ def write_nominal(writer: Writer, cells: Cells, source: Source, scratch: Scratch
     """Returns where the list now ends, or -1 if the tile has no room."""
     occupied, order, sums = pointer(scratch.occupied, 0), pointer(scratch.order, 0), cells.sums
     if cells.method != SUBSET:
-        for cell in range(cells.count):
+        for cell in range(cells.size):
             write_cell(writer, sums, at + cell * step, cut | occupied[cell] << POSITION_SHIFT, occupied[cell], -1)
-        return at + cells.count * step
+        return at + cells.size * step
     count, exhaustive = gather_levels(cells, source, occupied, order)
     if (
         at + step * (1 << count - 1 if exhaustive else count * (1 if cells.leading[1] < 0 else ORDERINGS))
@@ -132,7 +132,7 @@ def branch_levels(cells: Cells, source: Source, scratch: Scratch, cut: int, leve
         for cell in range(count):
             is_left[order[cell]] = position >> cell & 1 if exhaustive else on_left
             on_left &= order[cell] != position
-    for cell in range(cells.count):
+    for cell in range(cells.size):
         level[cell] = found = occupied[cell]
         if cells.method == MULTIWAY:
             branch[cell] = cell

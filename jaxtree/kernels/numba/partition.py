@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.kernels.interface import Splits
-from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer, prefetch
+from jaxtree.kernels.numba.jit import Pointer, helper, int64, kernel, pointer, prefetch
 from jaxtree.kernels.numba.workspace import Entries, Matrix, Pieces, Workspace
 from jaxtree.tree import SPREAD
 
@@ -18,7 +18,7 @@ AHEAD = 64  # entries
 
 class Counters(NamedTuple):
     start: np.ndarray  # [pieces + 1]
-    count: np.ndarray  # how many entries, and then where the next one goes
+    entries: np.ndarray  # how many, and then where the next one goes
     mass: np.ndarray  # their weight, in a node that spreads
 
 
@@ -83,8 +83,8 @@ def compare_bins(
     """Turn bins into branches, in vectors. Returns the lowest bin above `position`."""
     above, n_above, n_gaps = missing, 0, 0
     for entry in range(low, high):
-        found = np.int64(branch[entry])
-        is_above, is_gap = np.int64(found > position), np.int64(found == missing)
+        found = int64(branch[entry])
+        is_above, is_gap = int64(found > position), int64(found == missing)
         above = min(above, found | (is_above ^ 1) << 32)
         branch[entry] = is_above + (gap_branch - 1 & -is_gap)
         n_above += is_above
@@ -108,7 +108,7 @@ def assign(
         place, missing, count = (
             matrix.place[feature],
             matrix.missing[feature],
-            pointer(counters.count, counters.start[piece]),
+            pointer(counters.entries, counters.start[piece]),
         )
         if place >= 0:
             fetch_bins(pointer(matrix.narrow, place), matrix.narrow.shape[1], row, low, high, branches)
@@ -144,8 +144,8 @@ def lay_out(
             began, mass = at, 0
             for piece in range(first, stop):
                 counter = counters.start[piece] + child - child_start[node]
-                arriving = counters.count[counter] + counters.count[counters.start[piece + 1] - 1]
-                counters.count[counter] = at
+                arriving = counters.entries[counter] + counters.entries[counters.start[piece + 1] - 1]
+                counters.entries[counter] = at
                 at += arriving
                 mass += counters.mass[counter]
             sizes[child], shares[child] = at - began, mass
@@ -163,12 +163,12 @@ def move(
     branches, rows, new_rows = pointer(branch, 0), pointer(row, 0), pointer(next_row, 0)
     weights, new_weights = pointer(weight, 0), pointer(next_weight, 0)
     for piece in range(first, stop):
-        node, cursor = pieces.node[piece], pointer(counters.count, counters.start[piece])
+        node, cursor = pieces.node[piece], pointer(counters.entries, counters.start[piece])
         n_branches = child_start[node + 1] - child_start[node]
         if n_branches == 2 and not cursor[2]:
             left, right = cursor[0], cursor[1]
             for entry in range(pieces.start[piece], pieces.stop[piece]):
-                side = np.int64(branches[entry])
+                side = int64(branches[entry])
                 at = left + ((right - left) & -side)
                 left, right = left + 1 - side, right + side
                 new_rows[at] = rows[entry]
@@ -176,7 +176,7 @@ def move(
                     new_weights[at] = weights[entry]
             continue
         for entry in range(pieces.start[piece], pieces.stop[piece]):
-            own = np.int64(branches[entry])
+            own = int64(branches[entry])
             spread = own == n_branches
             for side in range(0 if spread else own, n_branches if spread else own + 1):
                 new_rows[cursor[side]] = rows[entry]

@@ -51,7 +51,9 @@ class Searcher:
             jobs = jobs._replace(node=jobs.node[order], first=jobs.first[order], last=jobs.last[order])
         n_jobs = len(jobs.node)
         cuts = jobs.features[jobs.first] << FEATURE_SHIFT
-        offers = Offers(per_node, np.full(n_jobs, -np.inf), cuts, *np.zeros((2, n_jobs)), np.zeros(n_jobs, np.int64))
+        offers = Offers(
+            per_node, np.full(n_jobs, -np.inf), cuts, np.zeros(n_jobs), np.zeros(n_jobs), np.zeros(n_jobs, np.int64)
+        )
         inputs = nodes, self._leading(nodes), query.context, self._setup, self._space.matrix, self._store
         tasks = self._tasks(widths[jobs.node], (costs // per_node)[jobs.node], total_cost)
         if total_cost < THREADED_CELLS:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree.kernels.interface import Frames, remainder, to_fixed_point
-from jaxtree.kernels.numba.jit import helper, kernel, pointer
+from jaxtree.kernels.numba.jit import helper, int64, kernel, pointer
 from jaxtree.kernels.numba.workspace import Pieces
 
 FEW_CLASSES = 8
@@ -48,13 +48,13 @@ def add_up_classes(
         if weight is not None:
             scale = weight_scale[pieces.node[piece]]
             for entry in range(low, high):
-                masses[entry] = max(1, np.int64(fixed_point(weights[entry], 0.0, scale, 0.0, 0.0)[0]))
+                masses[entry] = max(1, int64(fixed_point(weights[entry], 0.0, scale, 0.0, 0.0)[0]))
         if n_classes <= FEW_CLASSES and high - low > 8 * n_classes:
             # A pass a class, in vectors. Additions to a few counters in memory would each wait for the last.
             for code in range(n_classes):
                 amount = 0
                 for entry in range(low, high):
-                    amount += (1 if weight is None else masses[entry]) & -np.int64(out[entry] == code)
+                    amount += (1 if weight is None else masses[entry]) & -int64(out[entry] == code)
                 total[code] = amount
         else:
             for entry in range(low, high):
@@ -78,12 +78,12 @@ def add_up_targets(
             amount, product, square = fixed_point(share, targets[entry], weight_scale, centre, target_scale)
             whole = 1
             if weight is not None:
-                masses[entry] = whole = max(1, np.int64(amount))
-                fine_mass += np.int64(lost(amount, whole))
-            moments[entry] = np.int64(product)
+                masses[entry] = whole = max(1, int64(amount))
+                fine_mass += int64(lost(amount, whole))
+            moments[entry] = int64(product)
             total_mass += whole
-            total_moment += np.int64(product)
-            total_square += np.int64(square)
-            fine_moment += np.int64(lost(product, np.int64(product)))
+            total_moment += int64(product)
+            total_square += int64(square)
+            fine_moment += int64(lost(product, int64(product)))
         sums[piece, 0], sums[piece, 1] = total_mass, total_moment
         extras[piece, 0], extras[piece, 1], extras[piece, 2] = total_square, fine_mass, fine_moment

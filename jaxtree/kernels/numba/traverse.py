@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import helper, kernel, pointer
+from jaxtree.kernels.numba.jit import helper, int64, kernel, pointer
 from jaxtree.tree import ORDINAL, THRESHOLD, Tree
 
 LANES = 256  # rows that take each step together, so that one's wait for memory hides another's
@@ -84,7 +84,7 @@ def walk(
                 index, row, node = lane_index[lane], lane_row[lane], lane_node[lane]
                 step = steps_array[np.uint64(node)]
                 value = values[row + (step.feature >> FLAG_BITS) * column_step]
-                branch = np.int64(value > step.threshold) | (np.int64(value != value) & step.feature)
+                branch = int64(value > step.threshold) | (int64(value != value) & step.feature)
                 if step.feature & IRREGULAR:
                     if value != value:
                         branch = missing_branch[node]

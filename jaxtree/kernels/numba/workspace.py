@@ -1,6 +1,7 @@
 """What the levels of one fit share, and how their entries are dealt out to threads."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def batches(costs: np.ndarray, count: int) -> list[tuple[int, int]]:
         return [(0, len(costs))]
     ends = costs.cumsum()
     bounds = [0, *(ends - costs // 2).searchsorted(ends[-1] * np.arange(1, count) // count).tolist(), len(costs)]
-    return [(low, high) for low, high in zip(bounds, bounds[1:], strict=False) if low < high]
+    return [(low, high) for low, high in pairwise(bounds) if low < high]
 
 
 class Workspace:

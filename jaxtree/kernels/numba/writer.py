@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from jaxtree.kernels.numba.cells import Source
-from jaxtree.kernels.numba.jit import Pointer, helper, pointer, subroutine
+from jaxtree.kernels.numba.jit import Pointer, helper, int64, pointer, subroutine
 from jaxtree.kernels.numba.tiles import LANES, MULTIWAY_FIELD, N_FIELDS, Tile
 from jaxtree.split import candidates
 from jaxtree.split.candidates import MISSING_ALONE, MISSING_LEFT, MISSING_RIGHT, POSITION_SHIFT
@@ -43,10 +41,10 @@ def write_pair(
     one_out: Pointer, other_out: Pointer, cuts: Pointer, cut: int, step: int, skips: bool, clears: bool,
 ) -> int:  # fmt: skip
     """Two channels of each prefix. With `skips`, one that ends between two cells of the same class is written over."""
-    at, one_sum, other_sum, one_before, other_before, always = -step, 0, 0, 1, 1, np.int64(skips) - 1
+    at, one_sum, other_sum, one_before, other_before, always = -step, 0, 0, 1, 1, int64(skips) - 1
     for cell in range(count):
         source = order[cell] * stride
-        one_now, other_now = np.int64(one[source]), np.int64(other[source])
+        one_now, other_now = int64(one[source]), int64(other[source])
         # The sign says whether the two cells hold both classes. A condition would become a branch, and be mispredicted.
         at += step & (-(one_now | one_before) & -(other_now | other_before) | always) >> 63
         one_sum, other_sum, one_before, other_before = one_sum + one_now, other_sum + other_now, one_now, other_now
