@@ -103,7 +103,7 @@ def predict(model: Path, data: str, output: Path | None, proba: bool, keep: tupl
     from jaxtree.cli.predictions import predictions
     from jaxtree.cli.reading import read_options
 
-    batches = predictions(jaxtree.load(model), data, read_options(**flags), proba, keep)
+    batches = predictions(_load(model), data, read_options(**flags), proba, keep)
     if output:
         writing.write_file(batches, output)
     else:
@@ -121,7 +121,7 @@ def evaluate(model: Path, data: str, target: str | None, as_json: bool, **flags:
     from jaxtree.cli import predictions, scores
     from jaxtree.cli.reading import read_options
 
-    found = predictions.evaluate(jaxtree.load(model), data, read_options(**flags), target)
+    found = predictions.evaluate(_load(model), data, read_options(**flags), target)
     click.echo(json.dumps(found, ensure_ascii=False, indent=2) if as_json else scores.in_full(found))
 
 
@@ -132,12 +132,21 @@ tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Wh
 @click.argument("model", type=EXISTING_FILE)
 @click.option("--format", "form", type=click.Choice(["text", "dict", "rules", "dot", "sql"]), default="text")
 @click.option("--max-depth", type=click.IntRange(0), metavar="N", help="text and dot: the levels shown.")
+@click.option(
+    "--sql-column",
+    type=(str, str),
+    multiple=True,
+    metavar="COL SQL",
+    help="sql: the expression that reads a column, such as a duration in nanoseconds. Repeatable.",
+)
 @tree_flag
-def show(model: Path, form: str, max_depth: int | None, tree: int | None) -> None:
+def show(
+    model: Path, form: str, max_depth: int | None, sql_column: tuple[tuple[str, str], ...], tree: int | None
+) -> None:
     """Print a tree as text, JSON, rules in CSV, Graphviz or SQL."""
     from jaxtree.cli import views
 
-    click.echo(views.render(views.one_tree(jaxtree.load(model), tree), form, max_depth))
+    click.echo(views.render(views.one_tree(_load(model), tree), form, max_depth, dict(sql_column)))
 
 
 @main.command()
@@ -151,7 +160,14 @@ def plot(model: Path, output: Path, kind: str, max_depth: int | None, tree: int 
     _check_output(output, model)
     from jaxtree.cli import views
 
-    views.draw(jaxtree.load(model), kind, max_depth, tree, output)
+    views.draw(_load(model), kind, max_depth, tree, output)
+
+
+def _load(path: Path) -> Any:
+    model = jaxtree.load(path)
+    if isinstance(model, jaxtree.BinnedDataset):
+        raise ValueError(f"{path} holds a binned dataset, not a model.")
+    return model
 
 
 def _check_output(output: Path | None, *inputs: str | Path) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxtree.data.batches import Batches
 from jaxtree.files.names import find_columns, fold
 from jaxtree.files.options import ReadOptions
 from jaxtree.files.spelling import Holds
@@ -24,9 +26,22 @@ class Roles(NamedTuple):
 
 
 class Examples(NamedTuple):
-    table: pa.Table  # the features, the target and the weights, of the rows that have a target
+    """What is known of the rows that have a target."""
+
+    features: Batches
     n_unlabelled: int
+    n_missing: dict[str, int]  # in each column
     left_out: dict[str, str]  # the reason for each column
+
+
+class _Glance(NamedTuple):
+    """What is kept of one batch. All but `labelled` is of the rows that have a target."""
+
+    labelled: np.ndarray
+    answers: pa.RecordBatch  # the target and the weights
+    n_missing: list[int]
+    n_null: list[int]
+    last: pa.RecordBatch
 
 
 class TrainingFile:
@@ -48,25 +63,42 @@ class TrainingFile:
         holds |= dict.fromkeys(self._named(list(roles.text)), Holds.TEXT)
         self.reader = self.file.select(dict(zip(used, self.file.find(used), strict=True)), holds)
 
-    def read(self, on_rows: Callable[[int], object] = lambda _: None) -> Examples:
-        table = self.reader.read(on_rows)
-        unlabelled = pc.is_null(table[self.target], nan_is_null=True)
-        n_unlabelled = pc.sum(unlabelled, min_count=0).as_py()
-        if n_unlabelled == len(table):
-            raise ValueError(f"{self.file.data}: No row has a value of {self.target!r} to learn from.")
-        table = table.filter(pc.invert(unlabelled)) if n_unlabelled else table
-        if self.file.source.untyped:
-            self._refuse_totals(table)
-        empty = [name for name in self.features(table) if table[name].null_count == len(table)]
-        table = table.drop_columns(empty)
-        if not self.features(table):
-            raise ValueError(f"{self.file.data}: There is no column to predict {self.target!r} from.")
-        if nested := [name for name in table.column_names if pa.types.is_nested(table[name].type)]:
-            raise ValueError(f"Column {nested[0]!r} holds lists or records. Leave it out with --ignore {nested[0]!r}.")
-        return Examples(table, n_unlabelled, self._left_out | dict.fromkeys(empty, "it is empty"))
+    def read(self, on_rows: Callable[[int], object] = lambda _: None) -> tuple[Examples, pa.Table]:
+        """One pass, of which only the table of the target and the weights has to stay in memory."""
 
-    def features(self, table: pa.Table) -> list[str]:
-        return [name for name in table.column_names if name not in (self.target, self.weight)]
+        def glance(batch: pa.RecordBatch) -> _Glance:
+            on_rows(len(batch))
+            return self._glance(batch)
+
+        glances, schema = self.reader.scan(glance), self.reader.schema
+        if not (n_rows := sum(len(one.answers) for one in glances)):
+            raise ValueError(f"{self.file.data}: No row has a value of {self.target!r} to learn from.")
+        n_missing = dict(zip(schema.names, np.sum([one.n_missing for one in glances], 0).tolist(), strict=True))
+        n_null = dict(zip(schema.names, np.sum([one.n_null for one in glances], 0).tolist(), strict=True))
+        others = [name for name in schema.names if name not in (self.target, self.weight)]
+        names = [name for name in others if n_null[name] < n_rows]
+        features = Batches(self.reader.batches, names, np.concatenate([one.labelled for one in glances]))
+        if self.file.source.untyped and n_rows >= 3:
+            self._refuse_totals(features, next(one.last for one in reversed(glances) if len(one.last)).to_pylist()[0])
+        if not names:
+            raise ValueError(f"{self.file.data}: There is no column to predict {self.target!r} from.")
+        answers = pa.Table.from_batches([one.answers for one in glances])
+        if nested := [name for name in names + answers.column_names if pa.types.is_nested(schema.field(name).type)]:
+            raise ValueError(f"Column {nested[0]!r} holds lists or records. Leave it out with --ignore {nested[0]!r}.")
+        left_out = self._left_out | {name: "it is empty" for name in others if n_null[name] == n_rows}
+        return Examples(features, len(features.kept) - n_rows, n_missing, left_out), answers
+
+    def _glance(self, batch: pa.RecordBatch) -> _Glance:
+        labelled = pc.invert(pc.is_null(batch[self.target], nan_is_null=True))
+        batch = batch.filter(labelled) if labelled.false_count else batch
+        return _Glance(
+            labelled.to_numpy(zero_copy_only=False),
+            batch.select([self.target, *filter(None, [self.weight])]),
+            [pc.is_null(cells, nan_is_null=True).true_count for cells in batch.columns],
+            [cells.null_count for cells in batch.columns],
+            # A slice would keep the whole batch alive.
+            batch.take([len(batch) - 1]) if len(batch) and self.file.source.untyped else pa.record_batch({}),
+        )
 
     def _named(self, wanted: list[str]) -> list[str]:
         return [self.file.names[position] for position in self.file.find(wanted)]
@@ -76,13 +108,12 @@ class TrainingFile:
         names = list(dict.fromkeys(self.file.names))
         return [names[position] for position in find_columns(wanted, names)]
 
-    def _refuse_totals(self, table: pa.Table) -> None:
+    def _refuse_totals(self, rows: Batches, last: dict[str, object]) -> None:
         """A spreadsheet's last row of sums would be learned as an enormous example."""
-        last = table[-1:].to_pylist()[0]
-        if len(table) < 3 or not any(
-            isinstance(cell, str) and fold(cell).rstrip(":") in TOTALS for cell in last.values()
-        ):
+        numbers = {name: cell for name, cell in last.items() if cell and isinstance(cell, float)}
+        if not (numbers and any(isinstance(cell, str) and fold(cell).rstrip(":") in TOTALS for cell in last.values())):
             return
-        for name, cell in last.items():
-            if cell and isinstance(cell, float) and abs(pc.sum(table[name]).as_py() - 2 * cell) <= 1e-4 * abs(cell):
+        sums = [[pc.sum(part.column(name), min_count=0).as_py() for name in numbers] for part in rows.parts([*numbers])]
+        for (name, cell), total in zip(numbers.items(), np.sum(sums, 0), strict=True):
+            if abs(total - 2 * cell) <= 1e-4 * abs(cell):
                 raise ValueError(f"{self.file.data}: The last row holds the total of {name!r}. Delete that row.")

@@ -4,8 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 import jaxtree
 from jaxtree.cli.examples import Examples, TrainingFile
@@ -23,12 +21,12 @@ SHOWN_IMPORTANCES = 10
 
 
 def of_data(file: TrainingFile, examples: Examples, task: Task, model: Any) -> str:
-    table, spellings = examples.table, file.reader.spellings
+    n_missing, spellings = examples.n_missing, file.reader.spellings
     uses = {column.name: _use(column) for column in model.schema_.columns}
     uses |= {file.target: "the target"} | ({file.weight: "the weights"} if file.weight else {})
-    readings = {name: ", ".join([use, *_details(spellings.get(name), table[name])]) for name, use in uses.items()}
+    readings = {name: ", ".join([use, *_details(spellings.get(name), n_missing[name])]) for name, use in uses.items()}
     readings |= {name: f"left out: {reason}" for name, reason in examples.left_out.items()}
-    rows = f"{counted(len(table) + examples.n_unlabelled, 'row')}, {examples.n_unlabelled:,} with no target"
+    rows = f"{counted(len(examples.features.kept), 'row')}, {examples.n_unlabelled:,} with no target"
     lines = [f"Read {file.file.data}: {rows}" + (" (left out)" if examples.n_unlabelled else "")]
     lines += [f"Passed over {note}" for note in file.file.source.notes]
     lines.append(_listing({name: readings[name] for name in file.file.names}))
@@ -58,8 +56,7 @@ def _use(column: Column) -> str:
     return "true or false" if column.kind is Kind.BOOL else str(column.kind)
 
 
-def _details(spelling: Spelling | None, values: pa.ChunkedArray) -> list[str]:
-    n_missing = pc.sum(pc.is_null(values, nan_is_null=True)).as_py()
+def _details(spelling: Spelling | None, n_missing: int) -> list[str]:
     details = [f"{n_missing:,} missing" if n_missing else ""]
     if spelling:
         details += [

@@ -15,7 +15,10 @@ MANY_CLASSES = 1_000  # above this, a target whose values seldom repeat is refus
 class Task(NamedTuple):
     name: str
     reason: str
-    target: pa.ChunkedArray
+    type: pa.DataType  # that the target is taken as
+
+    def target(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        return values if values.type == self.type else values.cast(self.type, safe=self.name == CLASSIFICATION)
 
 
 def choose_task(name: str, values: pa.ChunkedArray, asked: str | None, asked_by: str) -> Task:
@@ -27,8 +30,8 @@ def choose_task(name: str, values: pa.ChunkedArray, asked: str | None, asked_by:
     elif asked == REGRESSION and not pa.types.is_boolean(kind):
         raise ValueError(f"Regression needs numbers, and {name!r} holds text. If it is numbers, add --number {name!r}.")
     else:
-        task = Task(asked or CLASSIFICATION, asked_by if asked else f"{name} does not hold numbers", values)
-    n_classes = len(task.target.unique()) if task.name == CLASSIFICATION else 0
+        task = Task(asked or CLASSIFICATION, asked_by if asked else f"{name} does not hold numbers", values.type)
+    n_classes = len(values.unique()) if task.name == CLASSIFICATION else 0
     if n_classes > max(MANY_CLASSES, len(values) // 2):
         raise ValueError(f"The target {name!r} has {n_classes:,} classes in {len(values):,} rows, too many to learn.")
     return task
@@ -42,10 +45,10 @@ def _of_numbers(name: str, values: pa.ChunkedArray, asked: str | None, asked_by:
     if not whole:
         if asked == CLASSIFICATION:
             raise ValueError(f"The target {name!r} has fractions. To predict them as classes, add --text {name!r}.")
-        return Task(REGRESSION, asked_by if asked else f"{name} has fractions", floats)
+        return Task(REGRESSION, asked_by if asked else f"{name} has fractions", floats.type)
     n_values = len(floats.unique())
     few = n_values <= min(FEW_VALUES, max(2, len(values) // 2)) or pa.types.is_dictionary(values.type)
     task, other = (CLASSIFICATION, REGRESSION) if few else (REGRESSION, CLASSIFICATION)
     reason = f"{name} has {counted(n_values, 'different whole number')}; --task {other} changes this"
-    classes = values if pa.types.is_dictionary(values.type) else values.cast(pa.int64())
-    return Task(asked or task, asked_by if asked else reason, floats if (asked or task) == REGRESSION else classes)
+    classes = values.type if pa.types.is_dictionary(values.type) else pa.int64()
+    return Task(asked or task, asked_by if asked else reason, floats.type if (asked or task) == REGRESSION else classes)

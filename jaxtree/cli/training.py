@@ -17,11 +17,12 @@ import pyarrow as pa
 
 import jaxtree
 from jaxtree.cli import scores, summary
-from jaxtree.cli.examples import TrainingFile
+from jaxtree.cli.examples import Examples, TrainingFile
 from jaxtree.cli.flags import PARAMETERS, flag
 from jaxtree.cli.layout import counted
 from jaxtree.cli.reading import remember
-from jaxtree.cli.task import CLASSIFICATION, REGRESSION, choose_task
+from jaxtree.cli.task import CLASSIFICATION, REGRESSION, Task, choose_task
+from jaxtree.data.batches import Batches, as_target
 from jaxtree.data.columns import from_arrow
 from jaxtree.estimators import parameters
 from jaxtree.hashing import mix
@@ -36,6 +37,7 @@ ESTIMATORS = {
 CROSS_VALIDATED_ROWS = 100_000  # above this, one validation split chooses alpha well enough
 FEWEST_VALIDATED_ROWS = 10
 HELD_OUT_KEY = int.from_bytes(b"held out")  # a key of its own keeps these rows independent of the folds
+HASHED_ROWS = 1 << 16  # at a time
 
 
 class Request(NamedTuple):
@@ -56,10 +58,11 @@ class Request(NamedTuple):
         return (self.task, "--task") if self.task else (tasks.get(str(criterion)), f"--criterion {criterion}")
 
 
-class Part(NamedTuple):
-    X: pd.DataFrame
+class Split(NamedTuple):
+    learning: Batches
     y: pd.Series
     weights: np.ndarray | None
+    testing: Batches
 
 
 def train(file: TrainingFile, request: Request, output: Path | None) -> None:
@@ -67,28 +70,31 @@ def train(file: TrainingFile, request: Request, output: Path | None) -> None:
     asked = request.implied_task()
     began = time.perf_counter()
     with _importing("jaxtree.estimators.cart"), Progress(True, "reading", "rows") as progress:
-        examples = file.read(progress.advance)
-        task = choose_task(file.target, examples.table[file.target], *asked)
-        learning, testing = _split(file, examples.table, task.target, request.test_size)
+        examples, answers = file.read(progress.advance)
+        task = choose_task(file.target, answers[file.target], *asked)
+        split = _split(file, examples, answers, task, request.test_size)
+        del answers
+        pa.default_memory_pool().release_unused()  # the bins need the room
     read = time.perf_counter()
-    model = _estimator(request, task.name, len(learning.y))
+    model = _estimator(request, task.name, len(split.y))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Column .* is left out")  # the summary says so, in terms of flags
-        model.fit(*learning)
+        model.fit(split.learning, split.y, split.weights)
     fitted = time.perf_counter()
     model.target_name_, model.reading_ = file.target, remember(file.file, file.reader, file.target)
     if output:
         model.save(output)
     click.echo(summary.of_data(file, examples, task, model))
-    click.echo(summary.of_model(model, len(learning.y)))
-    click.echo(_score(model, testing if len(testing.y) else learning, held_out=len(testing.y) > 0))
+    click.echo(summary.of_model(model, len(split.y)))
+    click.echo(_score(model, split, file.target, task))
     click.echo(f"Time: {read - began:.2f} s to start and read, {fitted - read:.2f} s to train")
     click.echo(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
 
 def held_out(n_rows: int, share: float) -> np.ndarray:
     """A row's lot depends only on its position, so it is the same in every run and when rows are appended."""
-    return mix(HELD_OUT_KEY, np.arange(n_rows)) < np.uint64(int(share * 2**64))
+    blocks = (np.arange(start, min(start + HASHED_ROWS, n_rows)) for start in range(0, n_rows, HASHED_ROWS))
+    return np.concatenate([mix(HELD_OUT_KEY, rows) < np.uint64(int(share * 2**64)) for rows in blocks])
 
 
 @contextmanager
@@ -104,22 +110,16 @@ def _importing(module: str) -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _split(file: TrainingFile, table: pa.Table, target: pa.ChunkedArray, share: float) -> tuple[Part, Part]:
+def _split(file: TrainingFile, examples: Examples, table: pa.Table, task: Task, share: float) -> Split:
+    """`table` holds the target and the weights. The features are only marked as held out or not, and never copied."""
     if np.isnan(share) or (held := held_out(len(table), share)).all():
         raise ValueError(f"--test-size {share} leaves none of the {len(table):,} rows to train on.")
     if file.weight and table[file.weight].null_count:
         raise ValueError(f"The weight {file.weight!r} is missing in {table[file.weight].null_count:,} rows.")
-
-    def part(mask: np.ndarray) -> Part:
-        rows = pa.array(mask)
-
-        def take(column: pa.ChunkedArray) -> pd.Series:
-            return from_arrow(column if rows.true_count == len(rows) else column.filter(rows))
-
-        X = pd.DataFrame({name: take(table[name]) for name in file.features(table)}, copy=False)
-        return Part(X, take(target), take(table[file.weight]).to_numpy() if file.weight else None)
-
-    return part(~held), part(held)
+    table = table.filter(~held) if held.any() else table
+    weights = from_arrow(table[file.weight]).to_numpy() if file.weight else None
+    y = (as_target if task.name == CLASSIFICATION else from_arrow)(task.target(table[file.target]))
+    return Split(examples.features[~held], y, weights, examples.features[held])
 
 
 def _estimator(request: Request, task: str, n_rows: int) -> Any:
@@ -137,8 +137,11 @@ def _estimator(request: Request, task: str, n_rows: int) -> Any:
     return model.set_params(**defaults | given)
 
 
-def _score(model: Any, part: Part, held_out: bool) -> str:
-    tally = scores.tally_for(model)
-    tally.add(part.y, model.predict(part.X))
-    line = f"{scores.in_a_line(tally.headline)} on {counted(len(part.y), 'row')}"
+def _score(model: Any, split: Split, target: str, task: Task) -> str:
+    held_out = split.testing.kept.any()
+    rows, tally = split.testing if held_out else split.learning, scores.tally_for(model)
+    for part in rows.parts([*rows.names, target]):
+        if part.kept.any():
+            tally.add(from_arrow(task.target(part.column(target))), model.predict(part.frame()))
+    line = f"{scores.in_a_line(tally.headline)} on {counted(tally.n_rows, 'row')}"
     return f"Held-out score: {line}" if held_out else f"Training score: {line} (none were held out)"

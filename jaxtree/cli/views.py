@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,16 @@ def one_tree(model: Any, index: int | None) -> Any:
     return trees[index or 0]
 
 
-def render(model: Any, form: str, max_depth: int | None) -> str:
+def render(model: Any, form: str, max_depth: int | None, columns: Mapping[str, str]) -> str:
+    if columns and form != "sql":
+        raise ValueError("--sql-column applies only to --format sql.")
     if form == "text":
         return jaxtree.export_text(model, max_depth, max_levels=None).rstrip("\n")
     if form == "dot":
         return jaxtree.export_graphviz(model, max_depth=max_depth)
     if max_depth is not None:
         raise ValueError(f"--format {form} gives the whole tree, so it takes no --max-depth.")
-    return {"dict": _as_json, "rules": _as_csv, "sql": jaxtree.export_sql}[form](model)
+    return {"dict": _as_json, "rules": _as_csv, "sql": partial(_as_sql, columns=columns)}[form](model)
 
 
 def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output: Path) -> None:
@@ -71,6 +74,15 @@ def _as_json(model: Any) -> str:
         else:
             lines.append(f"{indent}{before}{dump(value)}{after}")
     return "\n".join(lines)
+
+
+def _as_sql(model: Any, columns: Mapping[str, str]) -> str:
+    try:
+        return jaxtree.export_sql(model, columns=columns)
+    except ValueError as error:
+        if "columns" not in str(error):
+            raise
+        raise ValueError(f"{error} On the command line, give each of those as --sql-column COL SQL.") from error
 
 
 def _as_csv(model: Any) -> str:

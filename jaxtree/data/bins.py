@@ -10,7 +10,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.data.edges import count_values, lossy_edges
 from jaxtree.data.schema import Column, Kind
-from jaxtree.data.tables import EVERY, Table
+from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.hashing import sample_rows
 from jaxtree.runtime.threads import Workers
 
@@ -83,17 +83,21 @@ def bin_limit(max_bins: int | str | None, n_rows: int) -> int | None:
     return max_bins
 
 
-def draft_bins(table: Table, columns: Sequence[Column], limit: int | None, workers: Workers) -> list[Draft]:
-    """Bins for each column, judged on a sample of the rows."""
-    n_rows, n_features = table.shape
+def sampled_rows(n_rows: int, limit: int | None) -> Rows:
+    """The rows that bins are drafted from."""
     size = n_rows if limit is None else min(n_rows, SAMPLE_ROWS_PER_BIN * max(limit + 1, 256))
-    rows = EVERY if size == n_rows else sample_rows(n_rows, size)
+    return EVERY if size == n_rows else sample_rows(n_rows, size)
+
+
+def draft_bins(table: Table, columns: Sequence[Column], limit: int | None, workers: Workers) -> list[Draft]:
+    """Bins for each column, judged on a table of the sampled rows."""
+    size, n_features = table.shape
     threads = workers.count if size * n_features >= THREADED_CELLS else 1
     step = max(1, min(-(-n_features // threads), SAMPLE_CELLS // size))
 
     def draft(first: int) -> list[Draft]:
         chosen = slice(first, first + step)
-        sample = np.array(table.read(rows, chosen).T, order="C")
+        sample = np.array(table.read(EVERY, chosen).T, order="C")
         sample.sort()
         return [_draft(column, values, limit) for column, values in zip(columns[chosen], sample, strict=True)]
 

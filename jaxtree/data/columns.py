@@ -1,5 +1,7 @@
 """One typed column as numbers: at training, where its type is learned, and at prediction, where it is followed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from numbers import Number
 from typing import Any
@@ -43,22 +45,48 @@ def blank(n_rows: int) -> np.ndarray:
 
 
 def learn(name: str, values: pd.Series, nominal: bool, guarded: bool) -> tuple[Column, np.ndarray]:
-    values = _plain(values)
+    values = plain(values)
+    if has_levels(values, nominal):
+        return _learn_levels(name, values, nominal, guarded)
+    column = describe(name, values, nominal, guarded)
+    return column, follow(column, values)
+
+
+def describe(
+    name: str, values: pd.Series, nominal: bool, guarded: bool, counts: tuple[int, int] | None = None
+) -> Column:
+    """The distinct `plain` values are enough, with the `counts` of all the rows and of those that have a value."""
     dtype = values.dtype
+    if has_levels(values, nominal):
+        return _learn_levels(name, values, nominal, guarded, counts)[0]
     if types.is_complex_dtype(dtype):
         raise ValueError(f"Complex data not supported, in column {name!r}.")
-    if nominal or not (types.is_numeric_dtype(dtype) or dtype.kind in "mM"):
-        return _learn_levels(name, values, nominal, guarded)
-    if dtype.kind in "mM":
-        zone = getattr(dtype, "tz", None)
-        kind = Kind.DATE if dtype.kind == "M" else Kind.DURATION
-        column = Column(name, kind, origin=_origin(values), zone=zone and str(zone))
-        return column, _times(column, values)
-    return Column(name, Kind.BOOL if dtype.kind == "b" else Kind.NUMBER), _numbers(values)
+    if dtype.kind not in "mM":
+        return Column(name, Kind.BOOL if dtype.kind == "b" else Kind.NUMBER)
+    zone, kind = getattr(dtype, "tz", None), Kind.DATE if dtype.kind == "M" else Kind.DURATION
+    return Column(name, kind, origin=_origin(values), zone=zone and str(zone))
+
+
+def has_levels(values: pd.Series, nominal: bool) -> bool:
+    dtype = values.dtype
+    return not types.is_complex_dtype(dtype) and (nominal or not (types.is_numeric_dtype(dtype) or dtype.kind in "mM"))
+
+
+def distinct(name: str, values: pd.Series) -> pd.Series:
+    with _as_levels(name):
+        return values.drop_duplicates()
+
+
+def need_origin(values: pd.Series) -> np.ndarray:
+    """Which values are times too fine or too far off to be told apart from 1970."""
+    if values.dtype.kind not in "mM" or values.dt.unit not in ("ns", "us"):
+        return np.zeros(len(values), bool)
+    ticks, unit = _ticks(values)
+    return values.notna().to_numpy() & (ticks % 1000 != 0 if unit == 1 else np.abs(ticks) > EXACT_SECONDS * 10**6)
 
 
 def follow(column: Column, values: pd.Series) -> np.ndarray:
-    values = _plain(values)
+    values = plain(values)
     if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
         codes, levels = _factorize(column.name, values)
         _refuse_other_type(column, levels)
@@ -70,7 +98,7 @@ def follow(column: Column, values: pd.Series) -> np.ndarray:
         raise ValueError(f"Column {column.name!r} held a {column.kind} in each training row: {error}") from error
 
 
-def _plain(values: pd.Series) -> pd.Series:
+def plain(values: pd.Series) -> pd.Series:
     if isinstance(values.dtype, pd.ArrowDtype):
         return from_arrow(pa.array(values.array))
     if isinstance(values.dtype, pd.PeriodDtype):
@@ -92,12 +120,11 @@ def _ticks(values: pd.Series) -> tuple[np.ndarray, int]:
 
 
 def _origin(values: pd.Series) -> int:
-    """Times too fine or too far off to be told apart from 1970 are counted from their middle value."""
+    """Times that need one are counted from their middle value."""
+    if not need_origin(values).any():
+        return 0
     ticks, unit = _ticks(values.dropna())
-    per_second = NANOSECONDS["s"] // unit
-    is_fine = unit == 1 and (ticks % 1000).any()
-    is_far = unit == NANOSECONDS["us"] and np.abs(ticks).max(initial=0) > EXACT_SECONDS * per_second
-    return int(np.median(pd.unique(ticks))) // per_second if is_fine or is_far else 0
+    return int(np.median(pd.unique(ticks))) // (NANOSECONDS["s"] // unit)
 
 
 def _times(column: Column, values: pd.Series) -> np.ndarray:
@@ -118,11 +145,13 @@ def _times(column: Column, values: pd.Series) -> np.ndarray:
     return np.where(gaps, np.nan, (seconds - column.origin) * 1e9 + rest * unit)
 
 
-def _learn_levels(name: str, values: pd.Series, nominal: bool, guarded: bool) -> tuple[Column, np.ndarray]:
+def _learn_levels(
+    name: str, values: pd.Series, nominal: bool, guarded: bool, counts: tuple[int, int] | None = None
+) -> tuple[Column, np.ndarray]:
     codes, levels = _factorize(name, values)
     declared = isinstance(values.dtype, pd.CategoricalDtype)
     ordinal = declared and values.dtype.ordered and not nominal
-    if guarded and not (nominal or ordinal) and _is_identifier(codes, len(levels)):
+    if guarded and not (nominal or ordinal) and _is_identifier(codes, len(levels), counts):
         return Column(name, Kind.IGNORED), blank(len(values))
     order = list(range(len(levels))) if declared else _sorting(levels)
     column = Column(name, Kind.ORDINAL if ordinal else Kind.NOMINAL, tuple(levels[code] for code in order))
@@ -133,13 +162,19 @@ def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's index in a list of levels; -1 where it is missing."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.array.codes, values.dtype.categories.tolist()
-    try:
+    with _as_levels(name):
         codes, levels = values.factorize()
-    except (TypeError, pa.ArrowException) as error:
-        raise TypeError(f"Column {name!r} holds values that cannot be levels, such as lists or dicts.") from error
     if levels.dtype.kind == "f" and np.isnan(levels.to_numpy(float)).any():  # a nullable float can hold NaN beside NA
         return _factorize(name, pd.Series(_numbers(values)))
     return codes, levels.tolist()
+
+
+@contextmanager
+def _as_levels(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, pa.ArrowException) as error:
+        raise TypeError(f"Column {name!r} holds values that cannot be levels, such as lists or dicts.") from error
 
 
 def _sorting(levels: list[Any]) -> list[int]:
@@ -155,11 +190,13 @@ def _recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:
     return np.append(new_codes, np.nan).astype(dtype).take(codes)  # code -1 wraps round to the NaN
 
 
-def _is_identifier(codes: np.ndarray, n_levels: int) -> bool:
-    if len(codes) < IDENTIFIER_ROWS or n_levels < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
+def _is_identifier(codes: np.ndarray, n_levels: int, counts: tuple[int, int] | None) -> bool:
+    if n_levels < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
         return False
-    enough = IDENTIFIER_SHARE * max(int(np.count_nonzero(codes >= 0)), IDENTIFIER_ROWS)
-    return n_levels >= enough and len(np.unique(codes[codes >= 0])) >= enough  # a category may have unused levels
+    n_rows, n_known = counts or (len(codes), int(np.count_nonzero(codes >= 0)))
+    enough = IDENTIFIER_SHARE * max(n_known, IDENTIFIER_ROWS)
+    # A category may have unused levels.
+    return n_rows >= IDENTIFIER_ROWS and n_levels >= enough and len(np.unique(codes[codes >= 0])) >= enough
 
 
 def _refuse_other_type(column: Column, levels: list[Any]) -> None:

@@ -1,7 +1,8 @@
 """A table in bins, ready to grow any number of trees from."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,13 @@ from jaxtree.data.bins import Bins
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.data.target import Target
+
+
+class OneHot(NamedTuple):
+    """JAX arrays of 0 and 1. `einsum("rfb,rc->fbc", bins, labels)` is the histogram of the root."""
+
+    bins: Any  # [rows, features, the most bins of any feature]; feature f is missing in bin `data.bins.missing[f]`
+    labels: Any  # [rows, classes], in sorted order; None if y does not hold classes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +42,23 @@ class BinnedDataset:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.schema)
+
+    def one_hot(self, rows: Rows = EVERY, dtype: Any = np.int32) -> OneHot:
+        """The bins and labels of these rows, on the dataset's device. At 256 items a cell, take a block at a time."""
+        import jax
+        import jax.numpy as jnp
+
+        order = np.argsort(np.concatenate([self.bins.narrow, self.bins.wide]))
+        cells, labels = jnp.hstack([self.narrow[rows], self.wide[rows]])[:, order], None
+        with suppress(ValueError):
+            labels = self.target.labels
+        return OneHot(
+            jax.nn.one_hot(cells, int(self.bins.missing.max()) + 1, dtype=dtype),
+            labels
+            and jax.nn.one_hot(
+                jax.device_put(labels.codes[rows].astype(np.int32), cells.device), len(labels.classes), dtype=dtype
+            ),
+        )
 
     def restore_rows(self, values: np.ndarray) -> np.ndarray:
         """One result for each row that was given, from one for each that was kept; NaN for the others."""

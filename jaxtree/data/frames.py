@@ -46,9 +46,14 @@ def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Work
     frame = _framed(X)
     names = [str(name) for name in frame.columns] if named else Schema.of_numbers(frame.shape[1]).names
     _refuse_repeats(names, names)
-    forced, series = _positions(nominal, names), [values for _, values in frame.items()]
-    learned = _each(lambda at: columns.learn(names[at], series[at], at in forced, guarded), series, workers)
+    forced, series = nominal_names(nominal, names), [values for _, values in frame.items()]
+    learned = _each(lambda at: columns.learn(names[at], series[at], names[at] in forced, guarded), series, workers)
     schema = Schema(tuple(column for column, _ in learned), named)
+    warn_of_identifiers(schema)
+    return schema, Columns([values for _, values in learned])
+
+
+def warn_of_identifiers(schema: Schema) -> None:
     for column in schema.columns:
         if column.kind is Kind.IGNORED:
             warnings.warn(
@@ -56,7 +61,6 @@ def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Work
                 "If it holds numbers or dates, convert it; to use it as it is, list it in categorical_features.",
                 stacklevel=2,
             )
-    return schema, Columns([values for _, values in learned])
 
 
 def follow_schema(X: Any, schema: Schema, by_name: bool, n_jobs: int | None) -> Table:
@@ -90,13 +94,15 @@ def _refuse_repeats(names: list[str], needed: list[str]) -> None:
         raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}. Rename them.")
 
 
-def _positions(chosen: Any, names: list[str]) -> set[int]:
+def nominal_names(chosen: Any, names: list[str]) -> set[str]:
     """The columns that `categorical_features` lists by name, by index or as a mask."""
+    if isinstance(chosen, str):  # "from_dtype"
+        return set()
     if np.asarray(chosen).dtype == bool:
         if len(chosen) != len(names):
             raise ValueError(f"categorical_features is a mask of {len(chosen)}, but X has {len(names)} columns.")
-        return set(np.flatnonzero(chosen).tolist())
-    known = {key: at for at, name in enumerate(names) for key in (name, at, at - len(names))}
+        return {names[at] for at in np.flatnonzero(chosen)}
+    known = {key: name for at, name in enumerate(names) for key in (name, at, at - len(names))}
     if unknown := [key for key in chosen if key not in known]:
         raise ValueError(f"categorical_features lists {unknown}, but X has no such columns.")
     return {known[key] for key in chosen}

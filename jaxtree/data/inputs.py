@@ -14,6 +14,11 @@ from jaxtree.runtime.threads import Workers
 NUMERIC = "biuf"
 
 
+def is_batched(X: Any) -> bool:
+    """Whether X is a `batches.Batches`. Asking for the class would import pandas for those who pass arrays."""
+    return hasattr(type(X), "parts")
+
+
 def check_features(X: Any) -> Any:
     """X as a 2-D NumPy array, a CSR matrix or a pandas DataFrame, with a row and a column at least."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:

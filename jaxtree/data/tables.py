@@ -1,7 +1,7 @@
 """Tables of numbers, read a block at a time so that none is ever copied whole."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,33 @@ class Table(ABC):
         n_rows, n_features = self.shape
         step = max(64, BLOCK_CELLS // max(n_features, 16))
         return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+    def select(self, rows: Rows) -> "Table":
+        """These rows, not yet read. The only slice is `EVERY`."""
+        return self if isinstance(rows, slice) else _Selection(self, rows)
+
+
+class Stream(ABC):
+    """A table that is never in memory whole."""
+
+    shape: tuple[int, int]
+    sample: Table  # the rows that `bins.sampled_rows` names
+
+    @abstractmethod
+    def parts(self) -> Iterator[Table]:
+        """All the rows in order, read anew."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+class _Selection(Table):
+    def __init__(self, table: Table, rows: np.ndarray) -> None:
+        self._table, self._rows = table, rows
+        self.shape = (len(rows), table.shape[1])
+
+    def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
+        return self._table.read(self._rows[rows], columns)
 
 
 class Matrix(Table):

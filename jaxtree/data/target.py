@@ -27,7 +27,26 @@ class Target:
         self._given = _one_column(y)
         if len(self._given) != n_rows:
             raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows} and y {len(self._given)}.")
-        self._rows = slice(None) if kept is None else kept
+        self._rows: slice | np.ndarray = slice(None) if kept is None else kept
+
+    @classmethod
+    def of_labels(cls, labels: Labels) -> "Target":
+        target = cls(labels.classes, len(labels.classes))
+        target.labels, target._rows = labels, labels.codes
+        return target
+
+    def portable(self) -> np.ndarray | Labels:
+        """y in a form that a file can hold: the numbers of all the rows given, or else the labels of those kept."""
+        if not isinstance(self._rows, slice) and self._rows.dtype != bool:  # it came from `of_labels`
+            return self.labels
+        if isinstance(self._given, np.ndarray) and self._given.dtype.kind in "biuf":
+            return self._given
+        try:
+            return self.labels
+        except ValueError:
+            numbers = np.zeros(len(self._given))
+            numbers[self._rows] = self.values
+            return numbers
 
     def detach(self) -> None:
         """Stop sharing memory with the caller, who may change it later."""

@@ -1,13 +1,16 @@
 """From X and y to a BinnedDataset."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from jaxtree.data.bins import bin_limit
+from jaxtree.data.bins import bin_limit, sampled_rows
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.data.inputs import check_features, learn_schema
+from jaxtree.data.inputs import check_features, is_batched, learn_schema
+from jaxtree.data.schema import Schema
+from jaxtree.data.tables import Stream, Table
 from jaxtree.data.target import Target, check_weights
 from jaxtree.estimators import parameters
 from jaxtree.kernels import binner_for
@@ -24,21 +27,31 @@ def bin_dataset(
     max_bins: int | str | None = "auto",
     *,
     categorical_features: Any = "from_dtype",
+    ignore: Sequence[str] = (),
     device: Any = "auto",
     kernel: str = "auto",
     n_jobs: int | None = None,
 ) -> BinnedDataset:
-    """Bin a table into JAX arrays once, to pass to any number of fits in place of X and y."""
-    import jax
+    """Bin a table into JAX arrays once, to pass to any number of fits in place of X and y.
+
+    X may be the path of a file, which is read in batches. `y` then names a column, as may `sample_weight`, and `ignore`
+    names those to leave out.
+    """
+    from jaxtree.store.dataset import SavableDataset
 
     parameters.check(locals())
     placement = place(device, kernel)
+    if isinstance(X, str | PathLike):
+        from jaxtree.estimators.streaming import open_examples
+
+        X, y, sample_weight = open_examples(X, y, sample_weight, ignore)
+    elif len(ignore):
+        raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
     with Workers(n_jobs) as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
         data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
     data.target.detach()
-    narrow, wide = jax.device_put((data.narrow, data.wide), placement.device or jax.local_devices(backend="cpu")[0])
-    return replace(data, narrow=narrow, wide=wide)
+    return SavableDataset.of(data, placement.device)
 
 
 def bin_on_host(
@@ -53,15 +66,26 @@ def bin_on_host(
 ) -> BinnedDataset:
     guarded = max_bins is not None
     with report.stage("read"):
-        X = check_features(X)
+        X = X if is_batched(X) else check_features(X)
         weight = check_weights(sample_weight, X.shape[0])
         kept = None if weight is None or weight.all() else weight > 0
         target = Target(y, X.shape[0], kept)
         if weight is not None and kept is not None:
             X, weight = X[kept], weight[kept]
-        schema, table = learn_schema(X, categorical_features, guarded, workers)
+        limit = bin_limit(max_bins, X.shape[0])
+        schema, table = _learn(X, categorical_features, guarded, limit, workers)
     if len(table) > np.iinfo(np.uint32).max:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
     with report.stage("bin"):
-        binned = bin_table(table, schema.columns, bin_limit(max_bins, len(table)), binner_for(placement), workers)
+        binned = bin_table(table, schema.columns, limit, binner_for(placement), workers)
     return BinnedDataset(*binned, schema, target, weight, kept, guarded)
+
+
+def _learn(
+    X: Any, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers
+) -> tuple[Schema, Table | Stream]:
+    if not is_batched(X):
+        return learn_schema(X, categorical_features, guarded, workers)
+    from jaxtree.data import survey
+
+    return survey.learn_schema(X, categorical_features, guarded, sampled_rows(X.shape[0], limit), workers)

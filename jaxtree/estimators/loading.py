@@ -9,7 +9,7 @@ import pandas as pd
 import jaxtree
 from jaxtree.estimators.base import Classifier, Estimator
 from jaxtree.estimators.single import SingleTree
-from jaxtree.store import checks, container, values
+from jaxtree.store import checks, container, dataset, values
 
 MODELS = (
     "DecisionTreeClassifier",
@@ -37,9 +37,10 @@ def save_model(model: Estimator, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote to `path`. No code in the file is run, and a damaged file raises ValueError."""
+    """The model or BinnedDataset saved at `path`. No code in it is run, and a damaged file raises ValueError."""
     try:
-        return _restore(*container.read(path))
+        document, arrays = container.read(path)
+        return (dataset.restore if dataset.KEY in document else _restore)(document, arrays)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # a file may hold anything, so whatever it breaks is the file's fault

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -13,6 +14,9 @@ from jaxtree.files.source import Source
 from jaxtree.files.spelling import Hints, Holds, Spelling, decimal_shown, guess
 
 DECIMAL_ROWS = 50  # rows of every column that are searched for the file's decimal mark
+HELD_BYTES = 1 << 30  # `scan` keeps a table of up to this size, so that it is parsed only once
+
+Summary = TypeVar("Summary")
 
 
 class TableFile:
@@ -55,6 +59,7 @@ class Reader:
         self.spellings = {name: guess(cells, self._hints[name]) for name, cells in self._evidence.items()}
         self._settled = not self.spellings
         self._stale = False  # whether a batch of this pass was read by a spelling that has since changed
+        self._held: list[pa.RecordBatch] | None = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -65,27 +70,44 @@ class Reader:
         types = {name: _kept_type(declared, self._holds.get(name)) for name, declared in self._types.items()}
         return pa.schema(types | {name: spelling.type for name, spelling in self.spellings.items()})
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Every row in the file's order, in bounded memory. Each call starts again from the first."""
-        schema = self.schema
-        return (pa.record_batch(batch.columns, schema=schema) for batch in self._pass())
+    def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Every row of these columns, or of all, in the file's order. Each call starts again from the first."""
+        schema, names = self.schema, list(names or self._columns)
+        schema = pa.schema(map(schema.field, names))
+        batches = self._pass(names) if self._held is None else (batch.select(names) for batch in self._held)
+        return (pa.record_batch(batch.columns, schema=schema) for batch in batches)
 
-    def read(self, on_rows: Callable[[int], object] = lambda _: None) -> pa.Table:
-        """The whole table, in one pass unless the first rows were misleading."""
-        batches = []
+    def scan(self, summarise: Callable[[pa.RecordBatch], Summary], names: Sequence[str] | None = None) -> list[Summary]:
+        """A summary of each batch, which has these columns at least. It takes the pass that settles the types, and
+        another only if the first rows were misleading."""
+        if self._settled and names:
+            return list(map(summarise, self.batches(names)))
+        summaries, held, n_bytes = [], [], 0
         for batch in self._pass():
-            batches.append(batch)
-            on_rows(batch.num_rows)
-        return pa.Table.from_batches(self.batches() if self._stale else batches, self.schema)
+            summaries.append(summarise(batch))
+            held.append(batch)
+            n_bytes += batch.get_total_buffer_size()
+            if n_bytes > HELD_BYTES:
+                held.clear()
+        if self._stale:
+            del summaries, held
+            return self.scan(summarise)
+        self._held = held if n_bytes <= HELD_BYTES else None
+        return summaries
 
-    def _pass(self) -> Iterator[pa.RecordBatch]:
+    def read(self) -> pa.Table:
+        """The whole table."""
+        return pa.Table.from_batches(self.scan(lambda batch: batch), self.schema)
+
+    def _pass(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        names = names or list(self._columns)
         # A column that is wanted twice, once as text, has to come as text.
         ordered = sorted(self.spellings.items(), key=lambda item: not item[1].plain)
         spellings = {self._columns[name]: spelling for name, spelling in ordered}
         n_rows, self._stale = 0, False
         with blaming(self._file.data, self._file.options):
-            for arrays in self._file.source.batches(list(self._columns.values()), spellings):
-                columns = zip(self._columns, arrays, strict=True)
+            for arrays in self._file.source.batches([self._columns[name] for name in names], spellings):
+                columns = zip(names, arrays, strict=True)
                 batch = pa.record_batch({name: self._values(name, cells, n_rows) for name, cells in columns})
                 n_rows += batch.num_rows
                 yield batch

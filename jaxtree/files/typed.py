@@ -15,6 +15,8 @@ from jaxtree.files.source import BATCH_ROWS, HEAD_ROWS, Source
 from jaxtree.files.spelling import Spelling
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+PARQUET_CELLS = 1 << 22  # in a batch
+BUFFER_BYTES = 1 << 16  # for each column
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 _ARFF_TYPE = re.compile(r"""^[ \t]*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(integer|date)\b.*""", re.I | re.M)
@@ -38,15 +40,26 @@ class Parquet(Source):
         self._dataset = dataset.dataset(files, schema, **settings)
         kept = [field for field in schema if not field.name.startswith("__index_level_")]  # pandas' row labels
         self.head = pa.RecordBatch.from_pylist([], pa.schema(kept))
+        self._batch_rows = max(1024, min(BATCH_ROWS, PARQUET_CELLS // max(len(kept), 1)))
 
     def batches(self, columns: Sequence[int], spellings: Mapping[int, Spelling]) -> Iterator[list[pa.Array]]:
-        names = self.names
-        # A scanner reads ahead without limit, so each gets only one row group.
+        from pyarrow import dataset, parquet
+
+        wanted = [self.head.schema.field(column) for column in columns]
+        # The dataset's own scanner reads ahead without limit, even within a row group.
         for file in self._dataset.get_fragments():
-            for group in file.split_by_row_group(schema=self._dataset.schema):
-                wanted = [names[column] for column in columns]
-                for batch in group.to_batches(self._dataset.schema, wanted, batch_size=BATCH_ROWS):
-                    yield batch.columns
+            keys, stored = dataset.get_partition_keys(file.partition_expression), set(file.physical_schema.names)
+            names = list({field.name for field in wanted} & stored)
+            with file.open() as stream:
+                reader = parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False)
+                for group in range(reader.num_row_groups):
+                    for batch in reader.iter_batches(self._batch_rows, [group], names):
+                        yield [
+                            batch[field.name].cast(field.type)
+                            if field.name in stored
+                            else pa.repeat(pa.scalar(keys.get(field.name), field.type), len(batch))
+                            for field in wanted
+                        ]
 
 
 class InMemory(Source):

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree.data.bins import Bins, draft_bins, join
+from jaxtree.data.bins import Bins, draft_bins, join, sampled_rows
 from jaxtree.data.schema import Column
-from jaxtree.data.tables import Table
+from jaxtree.data.tables import Stream, Table
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.threads import Workers
 
@@ -27,10 +28,11 @@ class Binned(NamedTuple):
 
 
 def bin_table(
-    table: Table, columns: Sequence[Column], limit: int | None, make_binner: MakeBinner, workers: Workers
+    table: Table | Stream, columns: Sequence[Column], limit: int | None, make_binner: MakeBinner, workers: Workers
 ) -> Binned:
     """Bins are drafted from a sample. If a lossless column turns out to have more values, the table is read again."""
-    drafts = draft_bins(table, columns, limit, workers)
+    sample = table.sample if isinstance(table, Stream) else table.select(sampled_rows(len(table), limit))
+    drafts = draft_bins(sample, columns, limit, workers)
     binned, wanted = _blank(table, join(drafts)), np.ones(len(drafts), bool)
     while strangers := _fill(table, binned, make_binner(binned.bins, wanted), workers):
         for feature, values in strangers.items():
@@ -43,23 +45,25 @@ def bin_table(
     return binned
 
 
-def _blank(table: Table, bins: Bins) -> Binned:
+def _blank(table: Table | Stream, bins: Bins) -> Binned:
     narrow, wide = aligned((len(table), len(bins.narrow)), np.uint8), aligned((len(table), len(bins.wide)), np.uint32)
     return Binned(narrow, wide, np.zeros(table.shape[1], bool), bins)
 
 
-def _fill(table: Table, binned: Binned, binner: Binner, workers: Workers) -> dict[int, list[np.ndarray]]:
+def _fill(table: Table | Stream, binned: Binned, binner: Binner, workers: Workers) -> dict[int, list[np.ndarray]]:
     """Returns values of each feature that has strangers, these among them."""
 
-    def fill(rows: slice) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        block = table.read(rows)
-        has_missing, strange_columns, strange_rows = binner(block, binned.narrow[rows], binned.wide[rows])
+    def fill(part: Table, start: int, rows: slice) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        block, into = part.read(rows), slice(start + rows.start, start + rows.stop)
+        has_missing, strange_columns, strange_rows = binner(block, binned.narrow[into], binned.wide[into])
         suspects = np.flatnonzero(strange_rows)
         return has_missing, {int(feature): block[suspects, feature] for feature in np.flatnonzero(strange_columns)}
 
-    strangers = defaultdict(list)
-    for gaps, found in workers.map(fill, table.blocks()):
-        binned.has_missing[gaps] = True
-        for feature, values in found.items():
-            strangers[feature].append(values)
+    strangers, start = defaultdict(list), 0
+    for part in table.parts() if isinstance(table, Stream) else [table]:
+        for gaps, found in workers.map(partial(fill, part, start), part.blocks()):
+            binned.has_missing[gaps] = True
+            for feature, values in found.items():
+                strangers[feature].append(values)
+        start += len(part)
     return strangers
