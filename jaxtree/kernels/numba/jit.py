@@ -56,7 +56,8 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            # The public method first imports all that Numba can compile, which takes longer than most fits.
+            found = self._load_overload(signature, context)
             # Two processes that compile different variants at once can write them to the same file.
             return found if found and found.signature.args == tuple(signature) else None
         except Exception:
