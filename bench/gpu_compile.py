@@ -1,7 +1,7 @@
 """Compile the xla kernel's programs for an H100 on a machine without one, and check what XLA made of them.
 
 Real fits run on the CPU with the GPU's strategy. Every program that they call is then compiled again, with the same
-shapes, for the card that h100.txtpb describes. Run it with `make gpu-compile`.
+shapes, for the card that h100.txtpb describes. Run it with `make gpu-compile`; it takes some minutes.
 """
 
 import re

@@ -4,7 +4,7 @@ A large node gets a slot for every bin. A node with fewer entries than bins gets
 is replaced by its rank in the node, so that deep levels and exact columns do not cost nodes × bins.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ from jaxtree.split.level import level_histograms
 PIECE = 32  # entries of one job, which share the search for it
 MOST_REPLICAS = 64
 COMPARED_SLOTS = 64  # up to here, comparing all pairs beats a sort
+FUSED_TERMS = 16
 NO_BIN = jnp.iinfo(jnp.int32).max
 NO_SLOT = jnp.iinfo(jnp.int32).max
 
@@ -120,7 +121,8 @@ def _read(
     """The bins, labels and amounts of the entries `chosen`, each row of which belongs to one `job`."""
     job = job.repeat(chosen.shape[1])
     entries = jax.tree.map(lambda field: take(field, chosen.ravel()), entries)
-    labels, amounts, _ = addends(shape.channels, entries, None if jobs.frames is None else take(jobs.frames, job))
+    terms, _ = addends(shape.channels, entries, jobs.frames, job)
+    labels, amounts = (jnp.stack(field).T for field in zip(*terms, strict=True))
     columns = jobs.columns if len(jobs.columns) == 1 else take(jobs.columns, job)
     if shape.strategy.one_scatter:
         return take(matrix, entries.row[:, None], columns), labels, amounts
@@ -142,7 +144,9 @@ def _ranked(bins: Array) -> tuple[Array, Array]:
         columns = bins.swapaxes(1, 2)
         names = lax.sort(columns, is_stable=False)
         return jax.vmap(jax.vmap(partial(jnp.searchsorted, method="scan")))(names, columns).swapaxes(1, 2), names
-    ranks = (bins[:, None] < bins[:, :, None]).sum(2, dtype=jnp.int32)
+    # In parts, since XLA on a CPU writes out all the pairs of a longer sum.
+    parts = jnp.split(bins, max(1, n_slots // FUSED_TERMS), 1)
+    ranks = reduce(jnp.add, [(part[:, None] < bins[:, :, None]).sum(2, dtype=jnp.int32) for part in parts])
     pair = jnp.arange(n_jobs * n_features, dtype=jnp.int32).reshape(n_jobs, 1, n_features)
     names = jnp.full(bins.size, NO_BIN, jnp.int32).at[pair * n_slots + ranks].set(bins, mode="promise_in_bounds")
     return ranks, names.reshape(n_jobs, n_features, n_slots)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxtree.kernels.interface import Frames, Plan, Roots, to_fixed_point
-from jaxtree.kernels.xla.arrays import padded
+from jaxtree.kernels.xla.arrays import padded, take
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
 
@@ -37,6 +37,13 @@ class Channels(NamedTuple):
     @property
     def width(self) -> int:
         return (self.n_classes or 2) + self.counts_rows
+
+
+class Term(NamedTuple):
+    """By entry."""
+
+    channel: Array
+    amount: Array
 
 
 class Workspace:
@@ -97,18 +104,19 @@ def frame_table(frames: Frames) -> np.ndarray:
     return np.column_stack([frames.weight_scale, frames.centre * LIFT, frames.target_scale / LIFT])
 
 
-def addends(channels: Channels, entries: Entries, frame: Array | None) -> tuple[Array, Array, Array]:
-    """[entries, terms]: the channels that each entry adds to, and the amounts. Then what it adds to the squares."""
+def addends(channels: Channels, entries: Entries, frames: Array | None, owner: Array) -> tuple[list[Term], Array]:
+    """What each entry adds to the channels, and to the squares.
+
+    `owner` says which of the frames is each entry's.
+    """
     ones = jnp.ones(entries.target.shape, channels.dtype)
     mass, moment, square = ones, ones, ones
-    if frame is not None:
-        weight, target = (
-            1.0 if entries.weight is None else entries.weight,
-            0.0 if channels.n_classes else entries.target,
-        )
-        mass, moment, square = (x.astype(jnp.int64) for x in to_fixed_point(weight, target, *frame.T))
+    if frames is not None:
+        weight = 1.0 if entries.weight is None else entries.weight
+        target = 0.0 if channels.n_classes else entries.target
+        frame = (take(field, owner) for field in frames.T)
+        mass, moment, square = (amount.astype(jnp.int64) for amount in to_fixed_point(weight, target, *frame))
         mass = ones if entries.weight is None else mass.clip(1)
     terms: list = [(entries.target, mass)] if channels.n_classes else [(0, mass), (1, moment)]
     terms += [(channels.width - 1, ones)] * channels.counts_rows
-    labels = [jnp.broadcast_to(jnp.asarray(label, jnp.int32), ones.shape) for label, _ in terms]
-    return jnp.stack(labels, 1), jnp.stack([amount for _, amount in terms], 1), square
+    return [Term(jnp.full(ones.shape, channel, jnp.int32), amount) for channel, amount in terms], square

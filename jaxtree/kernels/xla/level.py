@@ -17,8 +17,9 @@ from jaxtree.kernels.interface import Extremes, Frames, Levels, Plan, Query, Roo
 from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.cells import NO_SLOT, first_order
 from jaxtree.kernels.xla.entries import Entries, Workspace, frame_table
+from jaxtree.kernels.xla.histograms import Nodes
 from jaxtree.kernels.xla.routing import Layout, Routes, Spreading, assign, sort_by_bit, spread
-from jaxtree.kernels.xla.search import Nodes, Searcher
+from jaxtree.kernels.xla.search import Searcher
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.store import Family
 from jaxtree.kernels.xla.survey import Census, Tally, add_up, take_census

@@ -24,7 +24,7 @@ class Store:
     """An array for each run of narrow features. Levels take its two halves in turn."""
 
     def __init__(self, space: Workspace, tiler: Tiler, n_entries: int) -> None:
-        self._space, self.arrays = space, dict[int, Array]()
+        self._space, self._arrays = space, dict[int, Array]()  # by the run's first feature
         runs = tiler.runs(np.arange(len(space.plan.method))[None])
         n_cells = sum(run.places.size * run.kind.n_slots for run in runs if run.kind.is_narrow)
         node_bytes = n_cells * space.channels.width * np.dtype(space.channels.dtype).itemsize
@@ -40,12 +40,16 @@ class Store:
         slots[large] = depth % 2 * self.capacity + np.arange(len(large))
         return slots
 
-    def array(self, number: int, run: Run) -> Array:
-        if number not in self.arrays:
-            channels = self._space.channels
-            shape = 2 * self.capacity, run.places.shape[1], run.kind.n_slots, channels.width
-            self.arrays[number] = self._space.shards.run(empty_store, shape, np.zeros((), channels.dtype))
-        return self.arrays[number]
+    def lend(self, run: Run) -> Array:
+        """The run's array, for a program to use up."""
+        if (array := self._arrays.pop(run.features[0, 0], None)) is not None:
+            return array
+        channels = self._space.channels
+        shape = 2 * self.capacity, run.features.shape[1], run.kind.n_slots, channels.width
+        return self._space.shards.run(empty_store, shape, np.zeros((), channels.dtype))
+
+    def take_back(self, run: Run, array: Array) -> None:
+        self._arrays[run.features[0, 0]] = array
 
 
 def pair_up(nodes: np.ndarray, sizes: np.ndarray, family: Family) -> tuple[np.ndarray, np.ndarray]:

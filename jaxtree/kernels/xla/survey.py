@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxtree.kernels.interface import Extremes, Sums
-from jaxtree.kernels.xla.arrays import from_keys, take, to_keys
+from jaxtree.kernels.interface import Extremes
+from jaxtree.kernels.xla.arrays import from_keys, to_keys
 from jaxtree.kernels.xla.entries import LIFT, Channels, Entries, Workspace, addends
 from jaxtree.kernels.xla.shards import OWN, SHARED, combined, of_each, program
 from jaxtree.kernels.xla.strategy import size_class
@@ -75,8 +75,9 @@ def take_census(tally: Tally, entries: Entries) -> Census:
 
 
 @program(OWN, SHARED)
-def add_up(tally: Tally, entries: Entries, frames: Array) -> Sums:
+def add_up(tally: Tally, entries: Entries, frames: Array) -> tuple[Array, Array]:
+    """The fields of `Sums`."""
     channels, node = tally.channels, entries.node
-    labels, amounts, squares = addends(channels, entries, take(frames, node))
-    sums = sum(tally.add(node, *term, channels.width) for term in zip(amounts.T, labels.T, strict=True))
-    return combined(Sums(sums, jnp.zeros(tally.n_nodes, int) if channels.n_classes else tally.add(node, squares)[:, 0]))  # type: ignore[arg-type]
+    terms, squares = addends(channels, entries, frames, node)
+    sums = sum(tally.add(node, amount, channel, channels.width) for channel, amount in terms)
+    return combined((sums, jnp.zeros(tally.n_nodes, int) if channels.n_classes else tally.add(node, squares)[:, 0]))

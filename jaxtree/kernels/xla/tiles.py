@@ -31,10 +31,11 @@ class Kind(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Features of one kind, as places in a query's lists. Where a list has too few, the first is repeated."""
+    """Some features of one kind from each of a query's lists. Where a list has too few, the first is repeated."""
 
     kind: Kind
-    places: np.ndarray  # [lists, features]
+    features: np.ndarray  # [lists, features]
+    places: np.ndarray  # where they stand in their lists
     has_any: np.ndarray  # bool [lists]
 
 
@@ -63,7 +64,7 @@ class Tiler:
             for first in range(0, counts.max(), length):
                 wanted = first + np.arange(length)
                 chosen = np.take_along_axis(places, np.where(wanted < counts[:, None], wanted, first), 1)
-                yield Run(kind, chosen, counts > first)
+                yield Run(kind, np.take_along_axis(features, chosen, 1), chosen, counts > first)
 
     def tiles(self, run: Run, n_slots: int, n_jobs: int) -> Iterator[tuple[slice, int]]:
         """Ranges of the jobs, each with the size that it is padded to. Sizes are even, so that pairs stay together."""
