@@ -310,3 +310,12 @@ def test_half_an_output_is_never_left(tmp_path):
     with pytest.raises(ValueError, match="halfway"):
         writing.write_stream(failing(), stream := io.BytesIO())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["before"] and not stream.getvalue()
+
+
+def test_sql_of_a_duration_takes_its_expression():
+    pd.DataFrame({"a=b": pd.to_timedelta([1, 2, 3, 4], "s"), "y": list("ppqq")}).to_parquet("a.parquet")
+    run(f"train a.parquet --target y {EXACT} -o m")
+    assert "--sql-column COL SQL" in run("show m --format sql", ok=False)
+    wanted = jaxtree.export_sql(jaxtree.load("m"), columns={"a=b": "seconds * 1e9"})
+    assert run("show m --format sql --sql-column a=b", "seconds * 1e9").strip() == wanted
+    assert "only to --format sql" in run("show m --sql-column a=b x", ok=False)

@@ -34,7 +34,7 @@ def render(model: Any, form: str, max_depth: int | None, columns: Mapping[str, s
         return jaxtree.export_graphviz(model, max_depth=max_depth)
     if max_depth is not None:
         raise ValueError(f"--format {form} gives the whole tree, so it takes no --max-depth.")
-    return {"dict": _as_json, "rules": _as_csv, "sql": partial(_as_sql, columns=columns)}[form](model)
+    return _as_sql(model, columns) if form == "sql" else {"dict": _as_json, "rules": _as_csv}[form](model)
 
 
 def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output: Path) -> None:

@@ -90,8 +90,7 @@ def follow(column: Column, values: pd.Series) -> np.ndarray:
     if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
         codes, levels = _factorize(column.name, values)
         _refuse_other_type(column, levels)
-        known = {level: code for code, level in enumerate(column.levels)}
-        return _recode(codes, [known.get(level, UNSEEN) for level in levels])
+        return _recode(codes, [column.codes.get(level, UNSEEN) for level in levels])
     try:
         return _numbers(values) if column.kind in (Kind.NUMBER, Kind.BOOL) else _times(column, values)
     except (TypeError, ValueError) as error:

@@ -28,6 +28,14 @@ class Column:
     origin: int = 0  # in seconds; from 1970 UTC for a date. Not 0 only where float64 needs it to keep nanoseconds.
     zone: str | None = None  # the time zone of a date column that has one
 
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        """The index of each level. It is kept, as a file asks for it with every batch."""
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "codes"}
+
 
 @dataclass(frozen=True)
 class Schema:

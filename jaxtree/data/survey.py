@@ -1,7 +1,8 @@
 """The schema and the sample of a table that comes in parts. Both are what the whole table would give."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pandas.api.types import union_categoricals
 from jaxtree.data import columns, frames
 from jaxtree.data.batches import Batches, Part
 from jaxtree.data.schema import Column, Kind, Schema
-from jaxtree.data.tables import Columns, Matrix, Rows, Stream, Table
+from jaxtree.data.tables import EVERY, Columns, Matrix, Rows, Stream, Table
 from jaxtree.runtime.threads import Workers
 
 
@@ -36,17 +37,68 @@ class Evidence:
     def add(self, later: "Evidence") -> None:
         self.n_rows += later.n_rows
         self.n_known += later.n_known
-        self.pieces += later.pieces
+        pieces = self.pieces + later.pieces
+        self.pieces = list(filter(_size, pieces)) or pieces[:1]  # an empty one gives the type, if no other does
         if sum(map(_size, self.pieces)) >= 2 * _size(self.pieces[0]):  # so each value is merged only a few times
             self.pieces = [self.values()]
 
     def values(self) -> pd.Series:
         dtype = self.pieces[0].dtype
+        if len(self.pieces) == 1:
+            return self.pieces[0]
         if not isinstance(dtype, pd.CategoricalDtype):
             return pd.concat(self.pieces, ignore_index=True).drop_duplicates()
-        pieces = [piece for piece in self.pieces if _size(piece)] or self.pieces[:1]  # an empty one may lack a type
-        joined = union_categoricals(pieces, sort_categories=not dtype.ordered, ignore_order=True).unique()
+        joined = union_categoricals(self.pieces, sort_categories=not dtype.ordered, ignore_order=True).unique()
         return pd.Series(joined.as_ordered() if dtype.ordered else joined)
+
+
+@dataclass
+class Survey:
+    """What consecutive rows tell of a table. Those of its parts add up, in order, to that of the whole."""
+
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    sample: list[pd.DataFrame] = field(default_factory=list)  # the sampled rows, as they were read
+
+    @classmethod
+    def of(cls, X: Batches, forced: set[str], in_sample: np.ndarray, workers: Workers) -> "Survey":
+        """One pass. `in_sample` marks the sampled rows of X."""
+        survey, start = cls(), 0
+        for part in X.parts(X.names):
+            stop = start + int(np.count_nonzero(part.kept))
+            sample = part.where(in_sample[start:stop]).frame()
+            found = workers.map(partial(_evidence, part, sample, forced), X.names)
+            survey.add(cls(dict(zip(X.names, found, strict=True)), [sample] if len(sample) else []))
+            start = stop
+        return survey
+
+    @classmethod
+    def of_times(cls, X: Batches, names: Sequence[str]) -> "Survey":
+        """One pass for the distinct values of these columns."""
+        survey = cls()
+        for part in X.parts(names):
+            found = {name: Evidence.of(name, values, False, every_time=True) for name, values in part.frame().items()}
+            survey.add(cls(found))
+        return survey
+
+    def add(self, later: "Survey") -> None:
+        for name, evidence in later.evidence.items():
+            self.evidence.setdefault(name, Evidence()).add(evidence)
+        self.sample += later.sample
+
+    def lacking_origin(self, forced: set[str]) -> list[str]:
+        """The columns whose evidence has to be replaced by that `of_times`."""
+        unforced = {name: one for name, one in self.evidence.items() if name not in forced}
+        return [name for name, one in unforced.items() if columns.need_origin(one.pieces[0]).any()]
+
+    def schema(self, forced: set[str], guarded: bool) -> Schema:
+        described = (
+            columns.describe(name, one.values(), name in forced, guarded, (one.n_rows, one.n_known))
+            for name, one in self.evidence.items()
+        )
+        return Schema(tuple(described), named=True)
+
+    def encoded_sample(self, schema: Schema) -> Table:
+        return Matrix(np.concatenate([frames.follow_schema(rows, schema, True, 1).read(EVERY) for rows in self.sample]))
 
 
 def learn_schema(
@@ -56,26 +108,12 @@ def learn_schema(
     forced = frames.nominal_names(categorical_features, list(X.names))
     in_sample = np.zeros(X.shape[0], bool)
     in_sample[sampled] = True
-    evidence, sample, start = {name: Evidence() for name in X.names}, [], 0
-    for part in X.parts(X.names):
-        stop = start + np.count_nonzero(part.kept)
-        sample.append(part.where(in_sample[start:stop]).frame())
-        _gather(evidence, part, _telling(sample[-1], forced), workers)
-        start = stop
-    times = [name for name, one in evidence.items() if name not in forced and columns.need_origin(one.values()).any()]
-    if times:
-        evidence |= {name: Evidence() for name in times}
-        for part in X.parts(times):
-            _gather(evidence, part, lambda name, part: Evidence.of(name, _series(part, name), False, True), workers)
-
-    def describe(name: str) -> Column:
-        one = evidence[name]
-        return columns.describe(name, one.values(), name in forced, guarded, (one.n_rows, one.n_known))
-
-    schema = Schema(tuple(map(describe, X.names)), named=True)
+    survey = Survey.of(X, forced, in_sample, workers)
+    if times := survey.lacking_origin(forced):
+        survey.evidence |= Survey.of_times(X, times).evidence
+    schema = survey.schema(forced, guarded)
     frames.warn_of_identifiers(schema)
-    blocks = [frames.follow_schema(frame, schema, True, 1).read(slice(None)) for frame in sample if len(frame)]
-    return schema, _Encoded(X, schema, Matrix(np.concatenate(blocks)), workers)
+    return schema, _Encoded(X, schema, survey.encoded_sample(schema), workers)
 
 
 class _Encoded(Stream):
@@ -100,22 +138,10 @@ class _Encoded(Stream):
         return table if part.kept.all() else table.select(np.flatnonzero(part.kept))
 
 
-def _telling(sample: pd.DataFrame, forced: set[str]) -> Callable[[str, Part], Evidence]:
-    def evidence(name: str, part: Part) -> Evidence:
-        if name not in forced and sample[name].dtype.kind in "biuf":  # of numbers, only the type matters
-            return Evidence(pieces=[sample[name][:0]])
-        return Evidence.of(name, _series(part, name), name in forced)
-
-    return evidence
-
-
-def _gather(evidence: dict[str, Evidence], part: Part, find: Callable[[str, Part], Evidence], workers: Workers) -> None:
-    names: Sequence[str] = part.table.column_names
-    workers.map(lambda name: evidence[name].add(find(name, part)), names)
-
-
-def _series(part: Part, name: str) -> pd.Series:
-    return columns.from_arrow(part.column(name))
+def _evidence(part: Part, sample: pd.DataFrame, forced: set[str], name: str) -> Evidence:
+    if name not in forced and (values := sample[name]).dtype.kind in "biuf":  # of numbers, only the type matters
+        return Evidence(pieces=[values.iloc[:0]])
+    return Evidence.of(name, columns.from_arrow(part.column(name)), name in forced)
 
 
 def _size(values: pd.Series) -> int:

@@ -31,6 +31,7 @@ class Target:
 
     @classmethod
     def of_labels(cls, labels: Labels) -> "Target":
+        """Its rows pick from the classes, as others pick from y."""
         target = cls(labels.classes, len(labels.classes))
         target.labels, target._rows = labels, labels.codes
         return target

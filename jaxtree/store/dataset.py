@@ -1,6 +1,6 @@
 """A BinnedDataset to a file, and mapped back from it."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ def restore(document: dict[str, Any], arrays: list[np.ndarray]) -> SavableDatase
     else:
         require(isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuf", "its target is invalid")
         target = Target(y, len(data if data.kept is None else data.kept), data.kept)
-    return SavableDataset.of(BinnedDataset(**_fields(data) | {"target": target}))
+    return SavableDataset.of(replace(data, target=target))
 
 
 def _fields(record: Any) -> dict[str, Any]:

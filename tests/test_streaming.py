@@ -1,0 +1,199 @@
+"""A file that is read in batches gives exactly what the same table gives in memory."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from checks import assert_same_tree
+from click.testing import CliRunner
+from numpy.testing import assert_array_equal
+from pyarrow import parquet
+
+import jaxtree
+from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, bin_dataset
+from jaxtree.cli import main, training
+from jaxtree.data import batches
+from jaxtree.data.schema import Kind
+from jaxtree.files import delimited, table, typed
+
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* is left out")
+
+
+@pytest.fixture(autouse=True)
+def in_small_parts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(batches, "PART_CELLS", 1)
+    monkeypatch.setattr(batches, "PART_ROWS", 1)
+    monkeypatch.setattr(table, "HELD_BYTES", 0)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The number of columns that each pass over a file asked for."""
+    widths = []
+    for source in typed.Parquet, delimited.Delimited:
+
+        def counted(self, columns, spellings, read=source.batches):
+            widths.append(len(columns))
+            return read(self, columns, spellings)
+
+        monkeypatch.setattr(source, "batches", counted)
+    return widths
+
+
+def mixed(n_rows):
+    """Each column has something that only its later rows show."""
+    rng, row = np.random.default_rng(0), np.arange(n_rows)
+    late, gaps = row > 0.8 * n_rows, rng.random(n_rows) < 0.1
+    start = 1_700_000_000 * 10**9
+    x = rng.normal(size=n_rows)
+    return pa.table(
+        {
+            "x": pa.array(x.astype(np.float32), mask=gaps),
+            "count": pa.array(rng.integers(0, 9, n_rows), mask=gaps & late),
+            "code": pa.array(rng.integers(0, 5, n_rows).astype(np.int32), mask=gaps & late),
+            "flag": pa.array(x > 1, mask=gaps & late),
+            "town": pa.array(np.where(late, "Aal", rng.choice(["Ulm", "Bonn", "Kiel"], n_rows)), mask=row < n_rows / 4),
+            "id": [f"r{at}" for at in row],
+            "visitor": [f"v{at % (n_rows // 2)}" for at in row],
+            "shop": pa.array([f"s{9 - 9 * at // n_rows}" for at in row], mask=row < n_rows / 4).dictionary_encode(),
+            "size": pa.DictionaryArray.from_arrays(pa.array(row % 3, pa.int8()), ["S", "M", "L", "XL"], ordered=True),
+            "fine": pa.array(start + row**2 * 10**6 + late, pa.timestamp("ns", "Europe/Berlin"), mask=gaps),
+            "plain": pa.array(start + row * 10**9, pa.timestamp("ns")),
+            "day": [dt.date(2024, 1, 1 + at % 28) for at in row],
+            "wait": pa.array(row % 50, pa.duration("s")),
+            "price": [Decimal(int(at % 70)) / 10 for at in row],
+            "nothing": pa.nulls(n_rows),
+            "w": np.where(row < n_rows / 8, 0, rng.integers(0, 3, n_rows)),
+            "y": np.where(late & gaps, "rare", np.where(x + rng.normal(size=n_rows) > 0, "up", "down")),
+        }
+    )
+
+
+def assert_same_dataset(found, wanted):
+    assert found.schema == wanted.schema
+    for name in "narrow", "wide", "has_missing", "weight", "kept":
+        assert_array_equal(getattr(found, name), getattr(wanted, name), name)
+    for name in "upper", "start", "lossless":
+        assert_array_equal(getattr(found.bins, name), getattr(wanted.bins, name), name)
+    for one, other in zip(found.target.labels, wanted.target.labels, strict=True):
+        assert_array_equal(one, other, strict=True)
+    assert_same_tree(*(DecisionTreeClassifier(max_depth=5).fit(data).tree_ for data in (found, wanted)))
+
+
+@pytest.mark.parametrize(
+    ("group_rows", "weighted", "options"),
+    [
+        (13, False, {}),
+        (37, True, {"max_bins": 16}),
+        (64, True, {"max_bins": None, "categorical_features": ["code", "id", "plain", "size"]}),
+        (300, False, {"categorical_features": [1, 3]}),
+    ],
+)
+def test_every_type_of_column(group_rows, weighted, options):
+    parquet.write_table(mixed(300), "a.parquet", row_group_size=group_rows)
+    whole = parquet.read_table("a.parquet")
+    found = bin_dataset("a.parquet", "y", "w" if weighted else None, ignore=[] if weighted else ["w"], **options)
+    wanted = bin_dataset(whole.drop_columns(["w", "y"]), whole["y"], whole["w"] if weighted else None, **options)
+    assert_same_dataset(found, wanted)
+    if not options:
+        columns = {column.name: column for column in found.schema.columns}
+        assert columns["id"].kind is Kind.IGNORED and columns["visitor"].kind is Kind.NOMINAL
+        assert columns["fine"].origin and not columns["plain"].origin
+
+
+def test_the_sample_and_the_values_that_it_misses(passes):
+    rng, n_rows = np.random.default_rng(0), 90_000
+    X = pd.DataFrame({"lossy": rng.normal(size=n_rows), "few": rng.integers(0, 9, n_rows), "edge": 0})
+    y = (X["lossy"] + rng.normal(size=n_rows) > 0).astype(np.int32)
+    X.assign(y=y).to_parquet("a.parquet", row_group_size=7_001)
+    assert_same_dataset(bin_dataset("a.parquet", "y"), bin_dataset(X, y))
+    assert passes == [1, 3, 3]
+
+    X.loc[::4_000, "few"] = 10 + np.arange(23)
+    X.loc[::300, "edge"] = np.arange(300)
+    X.assign(y=y).to_parquet("a.parquet", row_group_size=20_000)
+    found = bin_dataset("a.parquet", "y")
+    assert_same_dataset(found, bin_dataset(X, y))
+    assert found.bins.lossless.tolist() == [False, True, False]
+
+
+def test_a_folder_whose_files_have_their_own_dictionaries(tmp_path):
+    parts = [pd.DataFrame({"c": pd.Categorical(list(text)), "y": [0.5, 2, 3]}) for text in ("zyz", "aza", "mmb")]
+    for key, part in enumerate(parts):
+        (tmp_path / f"all/k={key}").mkdir(parents=True)
+        part.to_parquet(f"all/k={key}/part.parquet")
+    X = pd.DataFrame({"c": list("zyzazammb"), "k": np.arange(3).repeat(3)})
+    found = DecisionTreeRegressor().fit(bin_dataset(tmp_path / "all", "y"))
+    wanted = DecisionTreeRegressor().fit(X, [0.5, 2, 3] * 3)
+    assert found.schema_ == wanted.schema_
+    assert_same_tree(found.tree_, wanted.tree_)
+
+
+@pytest.fixture
+def late_text():
+    """A CSV file whose first rows are misleading."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.integers(0, 999, 4_000) / 8, "zip": rng.integers(10, 20, 4_000).astype(str)})
+    X.loc[3_900:, "zip"] = "007"
+    y = np.where(X["x"] + rng.normal(0, 20, 4_000) > 60, "up", "down").astype(object)
+    X.assign(y=y).to_csv("a.csv")
+    return X, y
+
+
+@pytest.mark.parametrize("held_bytes", [0, 20_000, 10**9])
+def test_csv_whose_types_change(late_text, monkeypatch, held_bytes):
+    monkeypatch.setattr(table, "HELD_BYTES", held_bytes)
+    assert_same_dataset(bin_dataset("a.csv", "y"), bin_dataset(*late_text))
+
+
+@pytest.mark.parametrize("held_bytes", [0, 10**9])
+def test_the_command_trains_the_tree_of_its_rows(monkeypatch, passes, held_bytes):
+    monkeypatch.setattr(table, "HELD_BYTES", held_bytes)
+    frame = mixed(3_000).select(["x", "count", "town", "w", "y"]).to_pandas().assign(town=lambda f: f.town[::-1].values)
+    frame["x"] = (frame["x"].astype(float) * 64).round() / 64 + 2**-7
+    frame["count"] += 0.5
+    frame.loc[::7, "y"] = None
+    frame.to_csv("a.csv", index=False)
+    result = CliRunner().invoke(main, "train a.csv --target y --weight w --ccp-alpha 0 --max-depth 6 -o m")
+    assert result.exit_code == 0, result.output
+    assert len(passes) == (1 if held_bytes else 4)
+
+    frame = frame.dropna(subset="y")
+    held = training.held_out(len(frame), 0.2)
+    X, y = frame[["x", "count", "town"]], frame["y"]
+    wanted = DecisionTreeClassifier(max_depth=6).fit(X[~held], y[~held], frame["w"][~held])
+    assert_same_tree(jaxtree.load("m").tree_, wanted.tree_)
+    assert f"accuracy {wanted.score(X[held], y[held]):.4f} on {held.sum()} rows" in result.output
+    assert f"{X['x'].isna().sum()} missing" in result.output
+
+
+@pytest.mark.parametrize("n_rows", [4, 6])
+def test_a_file_that_changes_between_passes(n_rows):
+    batch = pa.record_batch({"x": np.arange(n_rows)})
+    with pytest.raises(ValueError, match="changed while"):
+        DecisionTreeClassifier().fit(batches.Batches(lambda _: [batch], ["x"], np.ones(5, bool)), [0, 1, 0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "arguments", "error", "message"),
+    [
+        ({"x": [1, 2], "y": [0, 1]}, ["z"], ValueError, "'z'"),
+        ({"x": [1, 2], "y": [0, 1]}, [[0, 1]], TypeError, "name of a column"),
+        ({"x": [1, 2], "y": [0, 1]}, ["y", "Y"], ValueError, "both"),
+        ({"x": [1, 2], "y": [0, 1], "w": [1, None]}, ["y", "w"], ValueError, "missing"),
+        ({"x": [1, 2], "y": ["a", None]}, ["y"], ValueError, "y is missing"),
+        ({"x": [[1], [2]], "y": [0, 1]}, ["y"], TypeError, "'x' holds values that cannot be levels"),
+        ({"y": [0, 1]}, ["y"], ValueError, "no column"),
+        ({"x": [], "y": []}, ["y"], ValueError, "no rows"),
+    ],
+)
+def test_mistakes(columns, arguments, error, message):
+    parquet.write_table(pa.table(columns), "a.parquet")
+    with pytest.raises(error, match=message):
+        DecisionTreeClassifier().fit(bin_dataset("a.parquet", *arguments))
