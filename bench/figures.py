@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from bench.contestants import Task
+from bench.tables import Unavailable
 
 SCORE_MARGIN = 0.01
 HISTOGRAM_BYTES = 512e6
@@ -35,7 +36,7 @@ def memory_share(ours: Entry, _: Entry, task: Task) -> float:
 def serial_share(ours: Entry, one_thread: Entry, task: Task) -> float:
     """Amdahl's law solved for the share of the work that did not spread over the threads."""
     if task.threads == 1:
-        return 1.0
+        raise Unavailable("needs two threads or more")
     return (task.threads * ours["seconds"] / one_thread["seconds"] - 1) / (task.threads - 1)
 
 

@@ -39,7 +39,8 @@ def _measure(bench: Bench, workload: Workload, peers: list[str]) -> dict[str, An
     if workload.figure == "speedup" and not against:
         return row
     value = FIGURES[workload.figure].compute(ours, others.get(against), task)
-    return row | {"value": value, "met": _meets(value, workload)}
+    met = _meets(value, workload)
+    return row | {"value": value, "met": met and not ours["worse"]}
 
 
 def _meets(value: float, workload: Workload) -> bool | None:

@@ -8,6 +8,9 @@ from bench.figures import FIGURES
 Row = dict[str, Any]
 
 WORSE = "†"
+AXIS_LABEL = (
+    f"Times as fast as the fastest peer of the same score\ntick: target; orange: missed; {WORSE} a peer of lower score"
+)
 MET, MISSED = "#2a78b5", "#d9822b"
 
 
@@ -51,7 +54,7 @@ def as_markdown(run: dict[str, Any]) -> str:
         f"{run['date']}. {versions}.",
         _table([_summary(row, notes) for row in rows]),
         f"Held-out accuracy or R² is in brackets. {WORSE} marks a clearly lower score. "
-        "A ratio is to the contestant in bold.",
+        f"A ratio is to the contestant in bold, and one marked {WORSE} is to a faster peer with such a score.",
         "\n".join(f"{number}. {note}" for number, note in enumerate(notes, 1)),
         "\n".join(f"- {row['title']}: {row.get('skipped', 'failed')}." for row in run["rows"] if "ours" not in row),
         _table([{"Workload": row["title"]} | _details(row["ours"]) for row in rows if _is_plain_fit(row)]),
@@ -70,14 +73,15 @@ def draw(run: dict[str, Any], path: Path) -> None:
     axes.barh(range(len(rows)), [row["value"] - 1 for row in rows], 0.7, left=1, color=colours)
     for place, row in enumerate(rows):
         end = max(row["value"], row["at_least"] or 1)
-        axes.annotate(_figure(row), (end, place), (4, 0), textcoords="offset points", va="center", size=8)
+        label = _figure(row) + _regardless(row)
+        axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center", size=8)
         if row["at_least"]:
             axes.vlines(row["at_least"], place - 0.45, place + 0.45, color="black")
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [row["title"] for row in rows], size=8)
-    axes.set(xscale="log", xlabel="Times as fast as the fastest peer (tick: target; orange: missed)")
+    axes.set(xscale="log", xlabel=AXIS_LABEL)
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.margins(x=0.1, y=0.01)
+    axes.margins(x=0.15, y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 

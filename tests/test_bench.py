@@ -113,6 +113,10 @@ def test_the_ratio_is_to_the_fastest_peer_that_scores_as_well(monkeypatch):
     text = report.as_text(row)
     assert "0.8000†" in text and "8x against xgboost (2x†); target ≥ 10x, missed" in text
 
+    assert row_of("tall-1m-d8", at_least=5)["met"]
+    entries["jaxtree"]["score"] = 0.85
+    assert row_of("tall-1m-d8", at_least=5)["met"] is False
+
 
 def test_a_peer_that_is_not_installed_is_named(monkeypatch):
     monkeypatch.setitem(CONTESTANTS, "xgboost", lambda task: __import__("no_such_library"))
