@@ -40,10 +40,10 @@ class Channels(NamedTuple):
 
 
 class Term(NamedTuple):
-    """By entry."""
+    """Each is by entry, or one number for them all."""
 
-    channel: Array
-    amount: Array
+    channel: Array | int
+    amount: Array | int
 
 
 class Workspace:

@@ -110,7 +110,7 @@ class XlaLevel:
         sums = self._shards.fetch(
             self._shards.run(add_up, self._tally, self._entries, padded(frames, self._tally.n_nodes))
         )
-        return Sums(*(field[: len(self.sizes)] for field in sums))
+        return Sums(sums[: len(self.sizes), :-1], sums[: len(self.sizes), -1])
 
     def _divide(self, splits: Splits, n_groups: np.ndarray) -> tuple["XlaLevel", np.ndarray]:
         """A level with a node for each branch, and one more after them for each node's entries to spread."""

@@ -1,14 +1,17 @@
 """Each node's size, extremes and totals."""
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxtree.kernels.interface import Extremes
 from jaxtree.kernels.xla.arrays import from_keys, to_keys
-from jaxtree.kernels.xla.entries import LIFT, Channels, Entries, Workspace, addends
+from jaxtree.kernels.xla.entries import LIFT, Channels, Entries, Term, Workspace, addends
 from jaxtree.kernels.xla.shards import OWN, SHARED, combined, of_each, program
 from jaxtree.kernels.xla.strategy import size_class
 
@@ -19,18 +22,27 @@ class Tally(NamedTuple):
     channels: Channels
     n_nodes: int  # padded. The last is never a real one, and so stands for NO_NODE where indices are clipped.
     replicas: int
+    chunk_rows: int
 
     @classmethod
     def of(cls, space: Workspace, n_nodes: int) -> "Tally":
         size = size_class(n_nodes + 1, 256, 8 if n_nodes < 1 << 14 else 2)
-        return cls(space.channels, size, max(1, space.strategy.census_sums // size))
+        return cls(space.channels, size, max(1, space.strategy.census_sums // size), space.strategy.chunk_rows)
 
-    def add(self, node: Array, amounts: Array, channel: Any = 0, width: int = 1) -> Array:
-        """[nodes, width]"""
-        sums = jnp.zeros(self.replicas * self.n_nodes * width, amounts.dtype)
-        places = self._places(node).astype(jnp.int32 if sums.size < 2**31 else jnp.int64) * width + channel
-        sums = sums.at[places].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
-        return sums.reshape(self.replicas, self.n_nodes, width).sum(0, dtype=sums.dtype)
+    def add(self, entries: Entries, terms_of: Callable[[Entries], list[Term]], width: int, dtype: type) -> Array:
+        """[nodes, width], on this device. A chunk at a time, so that the terms of all the entries are never held."""
+        size = self.replicas * self.n_nodes * width
+
+        def add_chunk(sums: Array, chunk: Entries) -> tuple[Array, None]:
+            places = self._places(chunk.node).astype(jnp.int32 if size < 2**31 else jnp.int64) * width
+            for channel, amount in terms_of(chunk):
+                sums = sums.at[places + channel].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
+            return sums, None
+
+        length = math.gcd(len(entries.node), self.chunk_rows)
+        chunks = jax.tree.map(lambda field: field.reshape(-1, length), entries)
+        sums, _ = lax.scan(add_chunk, jnp.zeros(size, dtype), chunks)
+        return sums.reshape(self.replicas, self.n_nodes, width).sum(0, dtype=jnp.int64)
 
     def least(self, node: Array, values: Array) -> Array:
         """[nodes], over all the devices."""
@@ -62,22 +74,26 @@ class Census(NamedTuple):
 
 @program(OWN)
 def take_census(tally: Tally, entries: Entries) -> Census:
-    node, n_classes, ones = entries.node, tally.channels.n_classes, jnp.ones_like(entries.node)
+    node, n_classes = entries.node, tally.channels.n_classes
     if n_classes and entries.weight is None:
-        counts = tally.add(node, ones, entries.target, n_classes)
-        return Census(of_each(counts.sum(1)), combined(counts.astype(jnp.int64)), None, None, None)
+        counts = tally.add(entries, lambda chunk: [Term(chunk.target, 1)], n_classes, jnp.int32)
+        return Census(of_each(counts.sum(1)), combined(counts), None, None, None)
     lowest = highest = heaviest = None
     if not n_classes:
         lowest, highest = tally.least(node, to_keys(entries.target)), -tally.least(node, -to_keys(entries.target))
     if entries.weight is not None:
         heaviest = -tally.least(node, -to_keys(entries.weight))
-    return Census(of_each(tally.add(node, ones)[:, 0].astype(jnp.int64)), None, lowest, highest, heaviest)
+    sizes = tally.add(entries, lambda _: [Term(0, 1)], 1, jnp.int32)[:, 0]
+    return Census(of_each(sizes), None, lowest, highest, heaviest)
 
 
 @program(OWN, SHARED)
-def add_up(tally: Tally, entries: Entries, frames: Array) -> tuple[Array, Array]:
-    """The fields of `Sums`."""
-    channels, node = tally.channels, entries.node
-    terms, squares = addends(channels, entries, frames, node)
-    sums = sum(tally.add(node, amount, channel, channels.width) for channel, amount in terms)
-    return combined((sums, jnp.zeros(tally.n_nodes, int) if channels.n_classes else tally.add(node, squares)[:, 0]))
+def add_up(tally: Tally, entries: Entries, frames: Array) -> Array:
+    """[nodes, channels + 1]: the sums of the channels, and then of the squares."""
+    channels = tally.channels
+
+    def terms_of(chunk: Entries) -> list[Term]:
+        terms, squares = addends(channels, chunk, frames, chunk.node)
+        return terms if channels.n_classes else [*terms, Term(channels.width, squares)]
+
+    return combined(tally.add(entries, terms_of, channels.width + 1, jnp.int64))
