@@ -14,6 +14,7 @@ from jaxtree.split.choice import Offers
 from jaxtree.split.scores import Rule
 
 FINE_BITS = 30
+EXTRAS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ def remainder(value: Any, whole: Any) -> Any:
 
 class Sums(NamedTuple):
     channels: np.ndarray  # int64 [nodes, channels]
-    extras: np.ndarray  # int64 [nodes, 3]: the squares, and the remainders of the weight and the moment; 0 with classes
+    extras: np.ndarray  # int64 [nodes, EXTRAS]: the squares, and the weight's and moment's remainders; 0 with classes
 
 
 class Query(NamedTuple):

@@ -1,7 +1,8 @@
 """Raw values to bins, by a table and a comparison in place of a binary search.
 
-Each column has a *grid*, even around its median and geometric further out. A value's square of the grid takes a few
-vector operations to find, and gives the lowest bin that the value can be in. Most squares hold one edge at most.
+Each column has a *grid*, even around its median and geometric further out. A value's position on the grid takes a few
+vector operations to find, and its square gives the lowest bin that it can be in. Most squares hold one edge at most, and
+in a narrow lossy column the position within the square nearly always tells which side of that edge the value is on.
 """
 
 from typing import NamedTuple
@@ -13,9 +14,13 @@ from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
 
 NARROW_SQUARES = 2048
+FINE_BITS, FINE = 16, 1 << 16  # steps within a square
+CROWDED = -(1 << 30)
 RUN = 256  # rows taken together, so that their values stay in the first cache from column to column
 LINE = 64  # bytes that one prefetch brings
-HAS_MISSING, HAS_STRANGER = 1, 2
+HAS_MISSING, HAS_STRANGER, UNSURE = 1, 2, 4
+
+Shape = tuple[float, float, float, float]
 
 
 class Grids(NamedTuple):
@@ -23,9 +28,10 @@ class Grids(NamedTuple):
 
     column: np.ndarray
     feature: np.ndarray
-    shape: np.ndarray  # [columns, 3]: see `square_of`
+    shape: np.ndarray  # [columns, 3]: see `position_of`
     consecutive: np.ndarray  # the column is lossless, and its values go up in steps of 1: it needs no grid
     lowest: np.ndarray  # [columns, squares + 1]: the lowest bin of each square
+    carries: np.ndarray  # int32 [narrow columns, squares]: that × FINE, plus the steps after the square's edge
 
 
 class Binner:
@@ -38,7 +44,9 @@ class Binner:
             columns = np.flatnonzero(wanted[features])
             n_squares = NARROW_SQUARES if dtype is np.uint8 else 2 * bins.missing.max()
             lowest = np.zeros((len(columns), n_squares + 1), dtype)
-            grids = Grids(columns, features[columns], np.empty((len(columns), 3)), np.empty(len(columns), bool), lowest)
+            carries = np.zeros((len(columns) if dtype is np.uint8 else 0, n_squares), np.int32)
+            shape, consecutive = np.empty((len(columns), 3)), np.empty(len(columns), bool)
+            grids = Grids(columns, features[columns], shape, consecutive, lowest, carries)
             if len(columns):
                 lay_grids(*self._edges, grids)
             self._grids.append(grids)
@@ -55,14 +63,14 @@ class Binner:
 
 
 @helper
-def square_of(value: float, centre: float, spread: float, density: float, half: float) -> np.int32:
+def position_of(value: float, centre: float, spread: float, density: float, half: float) -> float:
     """From 1 to `2 * half - 1`. Never decreases as `value` grows, however it rounds.
 
     A float's bits are its logarithm, near enough.
     """
     distance = value - centre
     steps = (float_bits(abs(distance) + spread) - float_bits(spread)) * density
-    return np.int32(half + np.copysign(steps if steps < half - 1 else half - 1, distance))
+    return half + np.copysign(steps if steps < half - 1 else half - 1, distance)
 
 
 @kernel
@@ -82,30 +90,56 @@ def lay_grids(upper: np.ndarray, start: np.ndarray, lossless: np.ndarray, grids:
         grids.shape[index, 0], grids.shape[index, 1], grids.shape[index, 2] = centre, spread, density
         consecutive = lossless[feature] and abs(edges[0]) + n_bins < 2**24  # which float32 counts exactly
         for found in range(n_bins):
-            lowest[square_of(edges[found], centre, spread, density, n_squares / 2) + 1] += 1
+            lowest[int(position_of(edges[found], centre, spread, density, n_squares / 2)) + 1] += 1
             consecutive &= edges[found] == np.floor(edges[0]) + found
         grids.consecutive[index], below = consecutive, 0
         for square in range(n_squares + 1):
             lowest[square] = below = below + lowest[square]
+        if len(grids.carries) and not lossless[feature]:
+            carries = pointer(grids.carries, index * n_squares)
+            for square in range(n_squares):
+                carries[square] = lowest[square] << FINE_BITS
+            for found in range(n_bins):
+                fine = int(position_of(edges[found], centre, spread, density, n_squares / 2) * FINE)
+                square = fine >> FINE_BITS
+                carry = (found << FINE_BITS) + (~fine & FINE - 1)
+                carries[square] = CROWDED if lowest[square + 1] - lowest[square] > 1 else carry
 
 
 @helper
-def count_up(values: Pointer, count: int, first: float, n_bins: int, bins: Pointer) -> bool:
-    """The bins of a consecutive column, in vectors. Returns whether every value has one."""
+def count_up(values: Pointer, count: int, first: float, n_bins: int, bins: Pointer) -> int:
+    """The bins of a consecutive column, in vectors. Returns UNSURE unless every value has one."""
     misses = 0
     for at in range(count):
         step = values[at] - first
         bins[at] = found = np.int32(step if (step > 0) & (step < n_bins) else 0.0)
         misses |= values[at] != first + found
-    return not misses
+    return UNSURE * misses
+
+
+@helper
+def carry_over(values: Pointer, count: int, shape: Shape, carries: Pointer, missing: int, bins: Pointer) -> int:
+    """The bins of a narrow lossy column. Returns its flags, or UNSURE if a value is too near an edge to tell."""
+    for at in range(count):
+        bins[at] = np.int32(position_of(values[at], *shape) * FINE)
+    for at in range(count):
+        bins[at] = carries[bins[at] >> FINE_BITS] + (bins[at] & FINE - 1)
+    flags = 0
+    for at in range(count):
+        is_gap, unsure = values[at] != values[at], (bins[at] < 0) | (bins[at] & FINE - 1 == FINE - 1)
+        flags |= HAS_MISSING if is_gap else UNSURE * unsure
+        bins[at] = missing if is_gap else bins[at] >> FINE_BITS
+    return flags
 
 
 @helper
 def look_up(
-    values: Pointer, count: int, edges: Pointer, missing: int, exact: bool,
+    values: Pointer, count: int, shape: Shape, edges: Pointer, missing: int, exact: bool,
     lowest: Pointer, bins: Pointer, strange: Pointer,
 ) -> int:  # fmt: skip
-    """Turn squares into bins. Returns the column's flags."""
+    """The bins of any column. Returns its flags."""
+    for at in range(count):
+        bins[at] = np.int32(position_of(values[at], *shape))
     flags = 0
     for at in range(count):
         value, square = values[at], bins[at]
@@ -145,12 +179,15 @@ def bin_block(
             for at in range(count):
                 values[at] = source[at * row_step]
             edges, missing = pointer(upper, start[feature]), start[feature + 1] - start[feature] - 1
-            if not (grids.consecutive[index] and count_up(values, count, edges[0], missing, bins)):
-                centre, spread, density = grids.shape[index, 0], grids.shape[index, 1], grids.shape[index, 2]
-                for at in range(count):
-                    bins[at] = square_of(values[at], centre, spread, density, half)
+            shape, found = (grids.shape[index, 0], grids.shape[index, 1], grids.shape[index, 2], half), UNSURE
+            if grids.consecutive[index]:
+                found = count_up(values, count, edges[0], missing, bins)
+            elif len(grids.carries) and not lossless[feature]:
+                found = carry_over(values, count, shape, pointer(grids.carries, index * NARROW_SQUARES), missing, bins)
+            if found & UNSURE:
                 lowest, strange = pointer(grids.lowest, index * grids.lowest.shape[1]), pointer(strange_rows, first)
-                flags[feature] |= look_up(values, count, edges, missing, lossless[feature], lowest, bins, strange)
+                found = look_up(values, count, shape, edges, missing, lossless[feature], lowest, bins, strange)
+            flags[feature] |= found
             target = pointer(out, first * width + grids.column[index])
             for at in range(count):
                 target[at * width] = bins[at]

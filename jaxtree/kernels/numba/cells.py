@@ -109,12 +109,12 @@ def tally_group(
         prefetch(pointer(coming, group[0]))
         prefetch(pointer(coming, group[size - 1]))
         bins = pointer(narrow, rows[entry] * width)
-        channel, amount, product = addend(entry, label, mass, moment)
+        amounts = addend(sums, entry, label, mass, moment)
         for lane in range(GROUP):  # a constant, so that the loop is unrolled
             if lane == size:
                 break
             found = lane * NARROW + bins[group[lane]]
-            add(pointer(sums, found * source.n_channels), channel, amount, product, source.rows_channel, mass, moment)
+            add(amounts, found * source.n_channels, source.rows_channel, mass, moment)
             marks[found] = 1
 
 
@@ -148,8 +148,8 @@ def wide_cells(
     column, width, coarse, count = pointer(wide, place), wide.shape[1], pointer(scratch.coarse, 0), 0
     for entry in range(source.low, source.high):
         found = int64(column[source.rows[entry] * width])
-        channel, amount, product = addend(entry, label, mass, moment)
-        add(pointer(sums, found * source.n_channels), channel, amount, product, source.rows_channel, mass, moment)
+        amounts = addend(sums, entry, label, mass, moment)
+        add(amounts, found * source.n_channels, source.rows_channel, mass, moment)
         marks[found] = coarse[found >> 6] = 1
     for base in range(0, (n_bins + MARKS - 1) >> 6, MARKS):
         words = nonzero_bits(pointer(coarse, base))

@@ -16,6 +16,10 @@ THREADED_CELLS = 1 << 19
 AHEAD = 32  # entries
 NONE = -1
 
+Addend = tuple[
+    Pointer, Pointer, int, int
+]  # the sums from the entry's channel and from the first; its weight and moment
+
 
 class Family(NamedTuple):
     """For each node, its only sibling and the slot of their parent's histogram; NONE where they do not add up to it."""
@@ -93,41 +97,63 @@ class Store:
 
 
 @helper
-def addend(entry: int, label: Any, mass: Any, moment: Any) -> tuple[int, int, int]:
-    """The channel that an entry adds to, its weight, and its moment."""
-    return (
-        0 if label is None else int64(label[entry]),
-        1 if mass is None else mass[entry],
-        0 if moment is None else moment[entry],
-    )
+def addend(sums: Pointer, entry: int, label: Any, mass: Any, moment: Any) -> Addend:
+    channel = 0 if label is None else int64(label[entry])
+    return pointer(sums, channel), sums, 1 if mass is None else mass[entry], 0 if moment is None else moment[entry]
 
 
 @helper
-def add(cell: Pointer, channel: int, amount: int, product: int, rows_channel: int, mass: Any, moment: Any) -> None:
-    """Add an entry to one bin's channels. `rows_channel` is 0 if there is none."""
+def add(amounts: Addend, at: int, rows_channel: int, mass: Any, moment: Any) -> None:
+    """Add an entry to the bin whose channels begin `at`. `rows_channel` is 0 if there is none."""
+    own_channel, sums, weight, product = amounts
     if moment is None:
-        cell[channel] += amount
+        own_channel[at] += weight
     else:
-        add_pair(cell, amount, product)
+        add_pair(pointer(sums, at), weight, product)
     if mass is not None and rows_channel:
-        cell[rows_channel] += 1
+        sums[at + rows_channel] += 1
 
 
 @helper
-def add_row(
-    sums: Pointer, cell_start: Pointer, bins: Pointer, first: int, last: int, amount: int, product: int,
-    n_channels: int, rows_channel: int, mass: Any, moment: Any,
+def fetch(columns: Pointer, width: int, n_columns: int, rows: Pointer, entry: int, stop: int) -> Pointer:
+    """An entry's bins. Also asks for those of one to come."""
+    coming = pointer(columns, rows[min(entry + AHEAD, stop - 1)] * width)
+    prefetch(coming)
+    prefetch(pointer(coming, n_columns - 1))
+    return pointer(columns, rows[entry] * width)
+
+
+@helper
+def add_rows(
+    sums: Pointer, cell_start: Pointer, n_channels: int, rows_channel: int, columns: Pointer, width: int,
+    n_columns: int, rows: Pointer, low: int, high: int, label: Any, mass: Any, moment: Any,
 ) -> None:  # fmt: skip
-    for column in range(first, last):
-        add(
-            pointer(sums, cell_start[column] + bins[column] * n_channels),
-            0,
-            amount,
-            product,
-            rows_channel,
-            mass,
-            moment,
+    """Four entries at a time, which share the work of going through the columns, and then the rest."""
+    rest = high - (high - low & 3)
+    for entry in range(low, rest, 4):
+        bins_a, a = fetch(columns, width, n_columns, rows, entry, high), addend(sums, entry, label, mass, moment)
+        bins_b, b = (
+            fetch(columns, width, n_columns, rows, entry + 1, high),
+            addend(sums, entry + 1, label, mass, moment),
         )
+        bins_c, c = (
+            fetch(columns, width, n_columns, rows, entry + 2, high),
+            addend(sums, entry + 2, label, mass, moment),
+        )
+        bins_d, d = (
+            fetch(columns, width, n_columns, rows, entry + 3, high),
+            addend(sums, entry + 3, label, mass, moment),
+        )
+        for column in range(n_columns):
+            start, found = cell_start[column], (bins_a[column], bins_b[column], bins_c[column], bins_d[column])
+            add(a, start + found[0] * n_channels, rows_channel, mass, moment)
+            add(b, start + found[1] * n_channels, rows_channel, mass, moment)
+            add(c, start + found[2] * n_channels, rows_channel, mass, moment)
+            add(d, start + found[3] * n_channels, rows_channel, mass, moment)
+    for entry in range(rest, high):
+        bins, amounts = pointer(columns, rows[entry] * width), addend(sums, entry, label, mass, moment)
+        for column in range(n_columns):
+            add(amounts, cell_start[column] + bins[column] * n_channels, rows_channel, mass, moment)
 
 
 @kernel
@@ -151,17 +177,11 @@ def accumulate(
             first, last = stripes[stripe], stripes[stripe + 1]
             for at in range(int64(cell_start[first]), int64(cell_start[last])):
                 sums[at] = 0
-            for entry in range(starts[node] + skipped, stop):
-                coming = pointer(matrix.narrow, rows[min(entry + AHEAD, stop - 1)] * width)
-                prefetch(pointer(coming, first))
-                prefetch(pointer(coming, last - 1))
-                bins = pointer(matrix.narrow, rows[entry] * width)
-                channel, amount, product = addend(entry, labels, masses, moments)
-                row_sums = pointer(sums, channel), cell_start, bins, first, last, amount, product
-                if n_channels == 2 and not counts_rows:  # as a constant, the commonest case needs no multiplication
-                    add_row(*row_sums, 2, 0, masses, moments)
-                else:
-                    add_row(*row_sums, n_channels, (rows_channel - channel) * counts_rows, masses, moments)
+            source = pointer(matrix.narrow, first), width, last - first, rows, starts[node] + skipped, stop
+            if n_channels == 2 and not counts_rows:  # as a constant, the commonest case needs no multiplication
+                add_rows(sums, pointer(cell_start, first), 2, 0, *source, labels, masses, moments)
+            else:
+                add_rows(sums, pointer(cell_start, first), n_channels, rows_channel, *source, labels, masses, moments)
         if minuends[node] != NONE and not skipped:
             parent = pointer(store, minuends[node] * size)
             for at in range(size):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree import ragged
-from jaxtree.kernels.interface import Extremes, Frames, Levels, Plan, Query, Roots, Splits, Sums
+from jaxtree.kernels.interface import EXTRAS, Extremes, Frames, Levels, Plan, Query, Roots, Splits, Sums
 from jaxtree.kernels.numba.histograms import NONE, Family, Store
 from jaxtree.kernels.numba.listing import Nodes
 from jaxtree.kernels.numba.partition import partition
@@ -62,7 +62,7 @@ class NumbaLevel:
         plan, pieces, (row, label, mass, moment) = self._space.plan, self._pieces, self._entries
         sums, extras = (
             np.zeros((len(pieces.node), plan.n_channels), np.int64),
-            np.zeros((len(pieces.node), 3), np.int64),
+            np.zeros((len(pieces.node), EXTRAS), np.int64),
         )
         if moment is None:
             rest = self._weight, mass, frames and frames.weight_scale, plan.n_classes, sums

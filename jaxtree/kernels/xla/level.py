@@ -13,12 +13,13 @@ import numpy as np
 from jax import Array
 
 from jaxtree import ragged
-from jaxtree.kernels.interface import Extremes, Frames, Levels, Plan, Query, Roots, Splits, Sums
+from jaxtree.kernels.interface import EXTRAS, Extremes, Frames, Levels, Plan, Query, Roots, Splits, Sums
 from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.cells import NO_SLOT, first_order
 from jaxtree.kernels.xla.entries import Entries, Workspace, frame_table
+from jaxtree.kernels.xla.histograms import Nodes
 from jaxtree.kernels.xla.routing import Layout, Routes, Spreading, assign, sort_by_bit, spread
-from jaxtree.kernels.xla.search import Nodes, Searcher
+from jaxtree.kernels.xla.search import Searcher
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.store import Family
 from jaxtree.kernels.xla.survey import Census, Tally, add_up, take_census
@@ -70,7 +71,7 @@ class XlaLevel:
 
     def sums(self, frames: Frames | None) -> Sums:
         if frames is None:
-            return Sums(self._census.counts[: len(self.sizes)], np.zeros((len(self.sizes), 3), np.int64))
+            return Sums(self._census.counts[: len(self.sizes)], np.zeros((len(self.sizes), EXTRAS), np.int64))
         sibling, parent = self._family
         self._family = Family(sibling, np.where(frames.inherited & frames.inherited[sibling], parent, NO_SLOT))
         self._frames = frame_table(frames)
@@ -109,7 +110,7 @@ class XlaLevel:
         sums = self._shards.fetch(
             self._shards.run(add_up, self._tally, self._entries, padded(frames, self._tally.n_nodes))
         )
-        return Sums(*(field[: len(self.sizes)] for field in sums))
+        return Sums(sums[: len(self.sizes), :-EXTRAS], sums[: len(self.sizes), -EXTRAS:])
 
     def _divide(self, splits: Splits, n_groups: np.ndarray) -> tuple["XlaLevel", np.ndarray]:
         """A level with a node for each branch, and one more after them for each node's entries to spread."""
