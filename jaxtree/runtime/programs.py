@@ -74,7 +74,7 @@ def known_options(client: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _is_known(client: Any, name: str, value: Any) -> bool:
-    here = jax.sharding.SingleDeviceSharding(client.local_devices()[0])
+    here = jax.sharding.make_single_device_sharding(client.local_devices()[0])
     try:
         jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0)).compile({name: value})
     except jax.errors.JaxRuntimeError:
@@ -96,7 +96,7 @@ def _load_or_compile(function: Callable[..., Any], setting: Any, arrays: tuple[n
         with contextlib.suppress(Exception):
             code, takes, gives = pickle.loads(path.read_bytes())
             return serialize_executable.deserialize_and_load(code, takes, gives, _device().client)
-    here = jax.sharding.SingleDeviceSharding(_device())
+    here = jax.sharding.make_single_device_sharding(_device())
     jitted = jax.jit(partial(function, setting), in_shardings=here, out_shardings=here)
     program = jitted.lower(*arrays).compile(known_options(_device().client, COMPILER_OPTIONS))
     if path:

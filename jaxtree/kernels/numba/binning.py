@@ -1,8 +1,8 @@
 """Raw values to bins, by a table and a comparison in place of a binary search.
 
 Each column has a *grid*, even around its median and geometric further out. A value's position on the grid takes a few
-vector operations to find, and its square gives the lowest bin that it can be in. Most squares hold one edge at most, and
-in a narrow lossy column the position within the square nearly always tells which side of that edge the value is on.
+vector operations to find, and its square gives the lowest bin that it can be in. Most squares hold one edge at most,
+and in a narrow lossy column the position within the square nearly always tells which side of it the value is on.
 """
 
 from typing import NamedTuple
