@@ -60,7 +60,7 @@ def mixed(n_rows):
             "flag": pa.array(x > 1, mask=gaps & late),
             "town": pa.array(np.where(late, "Aal", rng.choice(["Ulm", "Bonn", "Kiel"], n_rows)), mask=row < n_rows / 4),
             "id": [f"r{at}" for at in row],
-            "visitor": [f"v{at % (n_rows // 2)}" for at in row],
+            "visitor": pa.array([f"v{at % (n_rows // 2)}" for at in row], pa.large_string()),
             "shop": pa.array([f"s{9 - 9 * at // n_rows}" for at in row], mask=row < n_rows / 4).dictionary_encode(),
             "size": pa.DictionaryArray.from_arrays(pa.array(row % 3, pa.int8()), ["S", "M", "L", "XL"], ordered=True),
             "fine": pa.array(start + row**2 * 10**6 + late, pa.timestamp("ns", "Europe/Berlin"), mask=gaps),
@@ -133,6 +133,12 @@ def test_a_folder_whose_files_have_their_own_dictionaries(tmp_path):
     wanted = DecisionTreeRegressor().fit(X, [0.5, 2, 3] * 3)
     assert found.schema_ == wanted.schema_
     assert_same_tree(found.tree_, wanted.tree_)
+
+
+def test_rows_are_dropped_from_string_views():
+    text = pa.array(list("abab"), pa.string_view())
+    parquet.write_table(pa.table({"x": text, "y": text, "w": [1, 1, 0, 1]}), "a.parquet")
+    assert np.asarray(bin_dataset("a.parquet", "y", "w").narrow).tolist() == [[0], [1], [1]]
 
 
 @pytest.fixture

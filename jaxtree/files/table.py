@@ -170,6 +170,8 @@ def _needs_parsing(declared: pa.DataType, holds: Holds | None) -> bool:
 def _kept_type(declared: pa.DataType, holds: Holds | None) -> pa.DataType:
     if (holds is Holds.TEXT and not _is_text(declared)) or declared in (pa.binary(), pa.large_binary()):
         return pa.string()
+    if declared == pa.string_view():  # which Arrow cannot filter
+        return pa.large_string()
     return pa.duration("ns") if pa.types.is_time(declared) else declared
 
 
