@@ -162,30 +162,46 @@ def wide_cells(
 
 
 @helper
-def stored_cells(sums: Pointer, n_bins: int, source: Source, occupied: Pointer) -> tuple[Pointer, int]:
-    first, second, count = source.channels[0], source.channels[1], 0
-    for found in range(n_bins):
-        cell = pointer(sums, found * source.n_channels)
-        filled = int64(cell[first] | cell[second])
-        if source.n_live > 2 and not filled:
-            for live in range(2, source.n_live):
-                filled |= cell[source.channels[live]]
-        occupied[count] = found
-        count += filled != 0
-    return sums, count
+def is_filled(sums: Pointer, found: int, source: Source) -> bool:
+    filled = 0
+    for live in range(source.n_live):
+        filled |= sums[found * source.n_channels + source.channels[live]]
+    return filled != 0
+
+
+@helper
+def stored_cells(sums: Pointer, n_bins: int, loosely: bool, source: Source, occupied: Pointer) -> tuple[Pointer, int]:
+    """With `loosely`, empty bins between occupied ones are listed too. Each only repeats the candidate before it."""
+    low, high, count = 0, n_bins - 1, 0
+    while low < high and not is_filled(sums, low, source):
+        low += 1
+    while low < high and not is_filled(sums, high - 1, source):
+        high -= 1
+    if loosely:
+        count = high - low
+        for cell in range(count):
+            occupied[cell] = low + cell
+    else:
+        for found in range(low, high):
+            occupied[count] = found
+            count += is_filled(sums, found, source)
+    occupied[count] = n_bins - 1
+    return sums, count + is_filled(sums, n_bins - 1, source)
 
 
 @helper
 def read_cells(
-    feature: int, lane: int, histogram: Pointer, stored: bool, matrix: Matrix, source: Source, scratch: Scratch,
-    label: Any, mass: Any, moment: Any,
+    feature: int, lane: int, histogram: Pointer, stored: bool, loosely: bool, matrix: Matrix, source: Source,
+    scratch: Scratch, label: Any, mass: Any, moment: Any,
 ) -> tuple[Pointer, int]:  # fmt: skip
     """A narrow column is in the node's `histogram` if that is `stored`, and otherwise has been tallied in `lane`."""
     place, n_bins = matrix.place[feature], matrix.missing[feature] + 1
     if place < 0:
         return wide_cells(matrix.wide, ~place, n_bins, source, scratch, label, mass, moment)
     if stored:
-        return stored_cells(pointer(histogram, matrix.cell_start[place]), n_bins, source, pointer(scratch.occupied, 0))
+        return stored_cells(
+            pointer(histogram, matrix.cell_start[place]), n_bins, loosely, source, pointer(scratch.occupied, 0)
+        )
     return narrow_cells(scratch, lane, n_bins, source.n_channels)
 
 

@@ -24,7 +24,15 @@ from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer
 from jaxtree.kernels.numba.nominal import Cells, branch_levels, write_nominal
 from jaxtree.kernels.numba.tiles import LANES, N_FIELDS, Tile
 from jaxtree.kernels.numba.workspace import Matrix
-from jaxtree.kernels.numba.writer import Writer, describe_blocks, pack, write_gaps, write_prefixes, writer_for
+from jaxtree.kernels.numba.writer import (
+    Writer,
+    describe_blocks,
+    pack,
+    write_gaps,
+    write_prefixes,
+    write_range,
+    writer_for,
+)
 from jaxtree.split.candidates import FEATURE_SHIFT, MISSING_RIGHT, MULTIWAY, ORDERED, ORDERINGS
 
 
@@ -95,8 +103,11 @@ def write_feature(
         end = -1
     elif method == ORDERED:
         if count:
-            skips = setup.skips_runs & (source.n_live == 2) & (not has_gap)
-            end, cleared = write_prefixes(writer, sums, occupied, count, cut, at, step, skips, tallied), count
+            skips = setup.skips_runs & tallied & (source.n_live == 2) & (not has_gap)
+            if tallied or twins or setup.c45:
+                end, cleared = write_prefixes(writer, sums, occupied, count, cut, at, step, skips, tallied), count
+            else:
+                end = write_range(writer, sums, occupied[0], count, cut, at)
     elif leading is not None and count > 1:
         cells = nominal_cells(sums, count, feature, missing, setup, source.n_live, leading)
         end = write_nominal(writer, cells, source, scratch, cut, at, step)
@@ -140,7 +151,8 @@ def list_candidates(
                 if lane >= size:
                     lane, size = 0, next_group(features, index, last, places, checked, scratch)
                     tally_group(matrix.narrow, pointer(scratch.group, 0), size, source, *tallies, *addends)
-            sums, filled = read_cells(feature, lane, histogram, stored, matrix, source, scratch, *addends)
+            loosely = setup.method[feature] == ORDERED and not setup.c45  # which counts its candidates
+            sums, filled = read_cells(feature, lane, histogram, stored, loosely, matrix, source, scratch, *addends)
             cells = sums, filled, places[feature] < 0 or not stored, feature, matrix.missing[feature]
             at = write_feature(writer, *cells, setup, source, scratch, pointer(leading, node * ORDERINGS), at)
             if at < 0:
@@ -175,7 +187,7 @@ def list_levels(
             scratch.group[0] = place
             tally_group(matrix.narrow, pointer(scratch.group, 0), 1, source, *tallies, *addends)
         histogram = pointer(store, nodes.slot[node] * store.shape[1])
-        sums, filled = read_cells(feature, 0, histogram, stored, matrix, source, scratch, *addends)
+        sums, filled = read_cells(feature, 0, histogram, stored, False, matrix, source, scratch, *addends)
         per_node[node] = count = filled - (occupied[filled - 1] == missing)
         cells = nominal_cells(sums, count, feature, missing, setup, source.n_live, pointer(leading, node * ORDERINGS))
         branch_levels(cells, source, scratch, cuts[node], pointer(level, at), pointer(branch, at))

@@ -69,6 +69,23 @@ def write_prefixes(
 
 
 @subroutine
+def write_range(writer: Writer, sums: Pointer, low: int, count: int, cut: int, at: int) -> int:
+    """`write_prefixes` of consecutive bins, in a quarter of the instructions."""
+    stride = writer.n_channels
+    for live in range(0, writer.n_live, 2):
+        one, other = pointer(sums, writer.channels[live]), pointer(sums, writer.channels[live + 1])
+        one_out = pointer(writer.left, tile_channel(writer, live) * writer.room + at - low)
+        other_out = pointer(writer.left, tile_channel(writer, live + 1) * writer.room + at - low)
+        one_sum = other_sum = 0
+        for found in range(low, low + count - 1):
+            one_sum, other_sum = one_sum + one[found * stride], other_sum + other[found * stride]
+            one_out[found], other_out[found] = one_sum, other_sum
+    for cell in range(count - 1):
+        writer.cuts[at + cell] = cut | low + cell << POSITION_SHIFT
+    return at + count - 1
+
+
+@subroutine
 def write_cell(writer: Writer, sums: Pointer, at: int, cut: int, found: int, base: int) -> None:
     """One bin's sums, plus those of the candidate `base` unless that is -1."""
     writer.cuts[at] = cut
