@@ -16,6 +16,8 @@ from jaxtree.kernels.numba.jit import (
     nonzero_bits,
     pointer,
     prefetch,
+    stay_apart,
+    subroutine,
 )
 from jaxtree.kernels.numba.workspace import Matrix, Workspace
 
@@ -97,12 +99,13 @@ def is_varying(varies: Pointer, column: int) -> bool:
     return varies[column >> 5] >> (column & COMPARED - 1) & 1 == 1
 
 
-@helper
+@subroutine
 def tally_group(
     narrow: np.ndarray, group: Pointer, size: int, source: Source, sums: Pointer, marks: Pointer,
     label: Any, mass: Any, moment: Any,
 ) -> None:  # fmt: skip
     """Column `group[lane]` gets the bins from `lane * NARROW`."""
+    stay_apart()
     width, rows = narrow.shape[1], source.rows
     for entry in range(source.low, source.high):
         coming = pointer(narrow, rows[min(entry + AHEAD, source.high - 1)] * width)

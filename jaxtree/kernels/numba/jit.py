@@ -92,7 +92,7 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Likewise, but kept apart from its callers: its loop has all the registers, and it is optimised only once."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True, forceinline=False)
 
 
 def _operation(definition: Callable[..., Any]) -> Any:
@@ -111,6 +111,12 @@ def pointer(_: Any, array: Any, offset: Any) -> Any:
         return builder.gep(start, [args[1]])
 
     return types.CPointer(array.dtype)(array, types.int64), emit
+
+
+@_operation
+def stay_apart(_: Any) -> Any:
+    """Forbid inlining the subroutine that calls this."""
+    return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
 
 
 @_operation

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.cells import Scratch, Source
-from jaxtree.kernels.numba.jit import Pointer, helper, lowest_bit, pointer, subroutine
+from jaxtree.kernels.numba.jit import Pointer, helper, lowest_bit, pointer, stay_apart, subroutine
 from jaxtree.kernels.numba.writer import Writer, pack, write_cell, write_prefixes
 from jaxtree.split import candidates
 from jaxtree.split.candidates import (
@@ -54,6 +54,7 @@ def is_rare(cells: Cells, source: Source, found: int) -> bool:
 @subroutine
 def gather_levels(cells: Cells, source: Source, occupied: Pointer, order: Pointer) -> tuple[int, bool]:
     """List the cells in `order`, the rare ones as one. Returns how many, and whether to try every subset of them."""
+    stay_apart()
     kept, any_rare = 0, False
     for cell in range(cells.size):
         found = occupied[cell]
@@ -72,6 +73,7 @@ def gather_levels(cells: Cells, source: Source, occupied: Pointer, order: Pointe
 @subroutine
 def sort_levels(cells: Cells, source: Source, order: Pointer, count: int, channel: int, keys: Pointer) -> None:
     """Sort `order` by the share of `channel`, then by bin. Shell's sort, since it needs no memory."""
+    stay_apart()
     for cell in range(count):
         part = cells.sums[order[cell] * source.n_channels + channel]
         keys[cell] = np.float64(part) / np.float64(weight_of(cells, source, order[cell]))

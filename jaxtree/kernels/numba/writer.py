@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from jaxtree.kernels.numba.cells import Source
-from jaxtree.kernels.numba.jit import Pointer, helper, int64, pointer, subroutine
+from jaxtree.kernels.numba.jit import Pointer, helper, int64, pointer, stay_apart, subroutine
 from jaxtree.kernels.numba.tiles import LANES, MULTIWAY_FIELD, N_FIELDS, Tile
 from jaxtree.split import candidates
 from jaxtree.split.candidates import MISSING_ALONE, MISSING_LEFT, MISSING_RIGHT, POSITION_SHIFT
@@ -41,6 +41,7 @@ def write_pair(
     one_out: Pointer, other_out: Pointer, cuts: Pointer, cut: int, step: int, skips: bool, clears: bool,
 ) -> int:  # fmt: skip
     """Two channels of each prefix. With `skips`, one that ends between two cells of the same class is written over."""
+    stay_apart()
     at, one_sum, other_sum, one_before, other_before, always = -step, 0, 0, 1, 1, int64(skips) - 1
     for cell in range(count):
         source = order[cell] * stride
@@ -71,6 +72,7 @@ def write_prefixes(
 @subroutine
 def write_range(writer: Writer, sums: Pointer, low: int, count: int, cut: int, at: int) -> int:
     """`write_prefixes` of consecutive bins, in a quarter of the instructions."""
+    stay_apart()
     stride = writer.n_channels
     for live in range(0, writer.n_live, 2):
         one, other = pointer(sums, writer.channels[live]), pointer(sums, writer.channels[live + 1])
@@ -88,6 +90,7 @@ def write_range(writer: Writer, sums: Pointer, low: int, count: int, cut: int, a
 @subroutine
 def write_cell(writer: Writer, sums: Pointer, at: int, cut: int, found: int, base: int) -> None:
     """One bin's sums, plus those of the candidate `base` unless that is -1."""
+    stay_apart()
     writer.cuts[at] = cut
     for live in range(writer.n_live):
         out = pointer(writer.left, tile_channel(writer, live) * writer.room)
