@@ -79,7 +79,7 @@ def h100() -> Mesh:
 def inspect(call: Call, mesh: Mesh) -> Findings:
     with exact(), tempfile.TemporaryDirectory() as folder:
         lowered = jitted(call.program, call.setting, mesh).lower(*jax.tree.unflatten(call.structure, call.shapes))
-        memory = lowered.compile({"xla_dump_to": folder}).memory_analysis()
+        memory = lowered.compile({"xla_dump_to": folder, "xla_dump_emitter_re": "ptx|llvm"}).memory_analysis()
         ptx = "".join(path.read_text("utf-8") for path in Path(folder).glob("*.ptx"))
     counts = (len(pattern.findall(ptx)) for pattern in (NATIVE_ADD, SWAP_LOOP))
     return Findings(call.program.function.__name__, memory.temp_size_in_bytes, *counts)

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtree.runtime.devices import is_local
 from jaxtree.runtime.programs import COMPILER_OPTIONS
@@ -56,7 +56,7 @@ def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False)
 @cache
 def _cpu_options(client: Any, hasty: bool) -> dict[str, Any]:
     """Options come and go between releases of XLA, which refuses any that it does not know."""
-    here, known = SingleDeviceSharding(client.local_devices()[0]), dict[str, Any]()
+    here, known = NamedSharding(Mesh(client.local_devices()[:1], (AXIS,)), SHARED), dict[str, Any]()
     trial = jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0))
     for name, value in (CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS).items():
         with suppress(jax.errors.JaxRuntimeError):
