@@ -183,7 +183,7 @@ def test_the_command_trains_the_tree_of_its_rows(monkeypatch, passes, held_bytes
 def test_a_file_that_changes_between_passes(n_rows):
     batch = pa.record_batch({"x": np.arange(n_rows)})
     with pytest.raises(ValueError, match="changed while"):
-        DecisionTreeClassifier().fit(batches.Batches(lambda _: [batch], ["x"], np.ones(5, bool)), [0, 1, 0, 1, 0])
+        DecisionTreeClassifier().fit(batches.Batches(lambda _: [batch], ["x"], pa.repeat(True, 5)), [0, 1, 0, 1, 0])
 
 
 @pytest.mark.parametrize(

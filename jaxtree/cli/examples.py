@@ -37,7 +37,7 @@ class Examples(NamedTuple):
 class _Glance(NamedTuple):
     """What is kept of one batch. All but `labelled` is of the rows that have a target."""
 
-    labelled: np.ndarray
+    labelled: pa.BooleanArray
     answers: pa.RecordBatch  # the target and the weights
     n_missing: list[int]
     n_null: list[int]
@@ -77,7 +77,7 @@ class TrainingFile:
         n_null = dict(zip(schema.names, np.sum([one.n_null for one in glances], 0).tolist(), strict=True))
         others = [name for name in schema.names if name not in (self.target, self.weight)]
         names = [name for name in others if n_null[name] < n_rows]
-        features = Batches(self.reader.batches, names, np.concatenate([one.labelled for one in glances]))
+        features = Batches(self.reader.batches, names, pa.concat_arrays([one.labelled for one in glances]))
         if self.file.source.untyped and n_rows >= 3:
             self._refuse_totals(features, next(one.last for one in reversed(glances) if len(one.last)).to_pylist()[0])
         if not names:
@@ -92,7 +92,7 @@ class TrainingFile:
         labelled = pc.invert(pc.is_null(batch[self.target], nan_is_null=True))
         batch = batch.filter(labelled) if labelled.false_count else batch
         return _Glance(
-            labelled.to_numpy(zero_copy_only=False),
+            labelled,
             batch.select([self.target, *filter(None, [self.weight])]),
             [pc.is_null(cells, nan_is_null=True).true_count for cells in batch.columns],
             [cells.null_count for cells in batch.columns],

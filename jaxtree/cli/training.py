@@ -73,8 +73,7 @@ def train(file: TrainingFile, request: Request, output: Path | None) -> None:
         examples, answers = file.read(progress.advance)
         task = choose_task(file.target, answers[file.target], *asked)
         split = _split(file, examples, answers, task, request.test_size)
-        del answers
-        pa.default_memory_pool().release_unused()  # the bins need the room
+        del answers  # the bins need the room
     read = time.perf_counter()
     model = _estimator(request, task.name, len(split.y))
     with warnings.catch_warnings():
@@ -138,7 +137,7 @@ def _estimator(request: Request, task: str, n_rows: int) -> Any:
 
 
 def _score(model: Any, split: Split, target: str, task: Task) -> str:
-    held_out = split.testing.kept.any()
+    held_out = split.testing.shape[0] > 0
     rows, tally = split.testing if held_out else split.learning, scores.tally_for(model)
     for part in rows.parts([*rows.names, target]):
         if part.kept.any():

@@ -38,14 +38,14 @@ class Batches:
 
     read: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]  # these columns, from the first row
     names: Sequence[str]
-    kept: np.ndarray  # bool [rows of the file]
+    kept: pa.BooleanArray  # [rows of the file], at a bit each
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int(np.count_nonzero(self.kept)), len(self.names)
+        return self.kept.true_count, len(self.names)
 
     def __getitem__(self, mask: np.ndarray) -> "Batches":
-        return replace(self, kept=_within(self.kept, mask))
+        return replace(self, kept=pa.array(_within(np.asarray(self.kept), mask)))
 
     def parts(self, names: Sequence[str]) -> Iterator[Part]:
         """One pass over these columns."""
@@ -54,7 +54,8 @@ class Batches:
             start += len(table)
             if start > len(self.kept):
                 break
-            yield Part(table, self.kept[start - len(table) : start])
+            yield Part(table, np.asarray(self.kept[start - len(table) : start]))
+        pa.default_memory_pool().release_unused()  # Arrow would keep it, and what follows needs the room
         if start != len(self.kept):
             raise ValueError(f"The file changed while it was being read: it no longer has {len(self.kept):,} rows.")
 

@@ -36,4 +36,4 @@ def open_examples(
         raise ValueError(f"{path}: The file has no rows.")
     table = pa.Table.from_batches(pieces)
     weights = from_arrow(table[held[1]]).to_numpy(np.float64, na_value=np.nan) if held[1:] else sample_weight
-    return Batches(reader.batches, features, np.ones(n_rows, bool)), as_target(table[held[0]]), weights
+    return Batches(reader.batches, features, pa.repeat(True, n_rows)), as_target(table[held[0]]), weights
