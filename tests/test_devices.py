@@ -17,7 +17,7 @@ ON_FOUR_DEVICES = """
 import jax
 from checks import assert_same_tree
 from random_tables import Spec, make_table
-from jaxtree import bin_dataset
+from jaxtree import DecisionTreeClassifier, bin_dataset
 from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.kernels.xla import strategy
@@ -38,6 +38,8 @@ def compare(n_rows, n_classes, settings, samples=(Sample(None, None),)):
         assert_same_tree(tree, other)
     print(len(samples))
 
+X, y = make_table(np.random.default_rng(0), 2_999, SPECS)
+assert_same_tree(*(DecisionTreeClassifier(device=device).fit(X, y).tree_ for device in (jax.devices(), "cpu")))
 compare(2_999, 2, Settings(GINI))
 compare(9, 2, Settings(GINI))  # which leaves the last device no row
 compare(999, 3, Settings(ENTROPY, "multiway", "c45", 3, min_branch_weight=2))
