@@ -66,7 +66,15 @@ def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     if not spreads(tree):
         return tree.output.take(descend(tree, block), axis=0)
     row, node, share = arrivals(tree, block)
-    votes = sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output
+    return _tied(sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output)
+
+
+def node_outputs(tree: Tree) -> np.ndarray:
+    """[nodes, outputs]: what `outputs` gives for a row that ends in one node."""
+    return _tied(tree.output) if spreads(tree) else tree.output
+
+
+def _tied(votes: np.ndarray) -> np.ndarray:
     # The order of the sums must not break a tie, so shares within rounding of a row's largest are made equal to it.
     largest = votes.max(1, keepdims=True)
     return np.where(votes >= largest - TIED_SHARES, largest, votes)

@@ -1,7 +1,6 @@
 """What every estimator does: check, bin, hand over to the grower, and predict."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from jaxtree.estimators.binning import bin_on_host
 from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.predict import map_blocks
-from jaxtree.runtime.devices import Placement, place
+from jaxtree.runtime.devices import Placement, device_of, place_for
 from jaxtree.runtime.report import FitReport, LevelReport, Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
@@ -77,7 +76,7 @@ class Estimator(BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
         parameters.check(vars(self), self._allowed)
-        placement = place(self.device, self.kernel, math.prod(getattr(X, "shape", [0])))
+        placement = place_for(X, self.device, self.kernel)
         with Workers(self.n_jobs) as workers:
             report = FitReport(placement.platform, placement.kernel, workers.count)
             if isinstance(X, BinnedDataset):
@@ -135,6 +134,17 @@ class Estimator(BaseEstimator, ABC):
         self._require_fit()
         return map_blocks(work, follow_schema(X, self.schema_, type(self).__name__, self.n_jobs), self.n_jobs)
 
+    def _on_device(self, X: Any) -> Any:
+        """A `resident.Predictor`, if X is to be traversed on the device that holds it."""
+        self._require_fit()
+        home = device_of(X)
+        if home is None or (home.platform == "cpu" and self.kernel != "xla"):
+            return None
+        from jaxtree.estimators.resident import Predictor, can_follow
+
+        trees = vars(self).get("trees_") or [vars(self)["tree_"]]
+        return Predictor(trees, X, self.schema_, type(self).__name__) if can_follow(self.schema_) else None
+
     def __getstate__(self) -> dict[str, Any]:
         """A JAX device belongs to its process, so a pickle does without it. Every device grows the same tree."""
         state = super().__getstate__()
@@ -161,12 +171,14 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; of several, the first in `classes_`."""
+        if there := self._on_device(X):
+            return there.classes(self.classes_)
         votes = self._map_rows(self._votes, X)
         return self.classes_.take(votes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """[rows, classes], in the order of `classes_`."""
-        return self._map_rows(self._outputs, X)
+        return there.shares() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -190,7 +202,7 @@ class Classifier(ClassifierMixin, Estimator):
 
 class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
-        return self._map_rows(self._outputs, X)[:, 0]
+        return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]
 
 
 def draw_seed(random_state: Any) -> int:

@@ -15,7 +15,7 @@ from jaxtree.data.target import Target, check_weights
 from jaxtree.estimators import parameters
 from jaxtree.kernels import binner_for
 from jaxtree.kernels.binning import bin_table
-from jaxtree.runtime.devices import Placement, place
+from jaxtree.runtime.devices import Placement, device_of, place_for
 from jaxtree.runtime.report import FitReport
 from jaxtree.runtime.threads import Workers
 
@@ -40,13 +40,13 @@ def bin_dataset(
     from jaxtree.store.dataset import SavableDataset
 
     parameters.check(locals())
-    placement = place(device, kernel)
     if isinstance(X, str | PathLike):
         from jaxtree.estimators.streaming import open_examples
 
         X, y, sample_weight = open_examples(X, y, sample_weight, ignore)
     elif len(ignore):
         raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
+    placement = place_for(X, device, kernel)
     with Workers(n_jobs) as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
         data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
@@ -66,7 +66,7 @@ def bin_on_host(
 ) -> BinnedDataset:
     guarded = max_bins is not None
     with report.stage("read"):
-        X = X if is_batched(X) else check_features(X)
+        X = _checked(X, placement)
         weight = check_weights(sample_weight, X.shape[0])
         kept = None if weight is None or weight.all() else weight > 0
         target = Target(y, X.shape[0], kept)
@@ -77,13 +77,30 @@ def bin_on_host(
     if len(table) > np.iinfo(np.uint32).max:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
     with report.stage("bin"):
-        binned = bin_table(table, schema.columns, limit, binner_for(placement), workers)
+        if placement.is_resident:
+            from jaxtree.estimators.resident import bin_on_device
+
+            binned = bin_on_device(table, schema.columns, limit, placement.device, workers)
+        else:
+            binned = bin_table(table, schema.columns, limit, binner_for(placement), workers)
     return BinnedDataset(*binned, schema, target, weight, kept, guarded)
+
+
+def _checked(X: Any, placement: Placement) -> Any:
+    if placement.is_resident and device_of(X):
+        from jaxtree.kernels.xla.table import DeviceTable
+
+        return DeviceTable(X, placement.devices[0])
+    return X if is_batched(X) else check_features(X)
 
 
 def _learn(
     X: Any, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers
 ) -> tuple[Schema, Table | Stream]:
+    if not is_batched(X) and isinstance(X, Table):
+        from jaxtree.estimators import resident
+
+        return resident.learn_schema(X, categorical_features, guarded)
     if not is_batched(X):
         return learn_schema(X, categorical_features, guarded, workers)
     from jaxtree.data import survey

@@ -65,11 +65,13 @@ class Forest(Estimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """[rows, trees]: the node that each row ends in."""
+        if there := self._on_device(X):
+            return there.stops_by_tree()
         return self._map_rows(lambda block: np.column_stack([predict.descend(tree, block) for tree in self.trees_]), X)
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' own `decision_path` matrices side by side, and the column at which each begins."""
-        stops = self.apply(X)
+        stops = np.asarray(self.apply(X))
         return predict.joined_paths(self.trees_, stops)
 
     def _outputs(self, block: np.ndarray) -> np.ndarray:

@@ -15,11 +15,13 @@ from jaxtree.kernels.numba.traverse import descend
 class SingleTree(Prunable):
     def apply(self, X: Any) -> np.ndarray:
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
+        if there := self._on_device(X):
+            return there.stops()
         return self._map_rows(lambda block: descend(self.tree_, block), X)
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """[rows, nodes]: 1 at each node that the row passes, down to the one that `apply` gives."""
-        stops = self.apply(X)
+        stops = np.asarray(self.apply(X))
         return predict.paths(self.tree_, stops)
 
     def get_depth(self) -> int:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,17 @@ class Binned(NamedTuple):
 
 
 def bin_table(
-    table: Table | Stream, columns: Sequence[Column], limit: int | None, make_binner: MakeBinner, workers: Workers
+    table: Table | Stream,
+    columns: Sequence[Column],
+    limit: int | None,
+    make_binner: MakeBinner,
+    workers: Workers,
+    matrix: Callable[..., Any] = aligned,
 ) -> Binned:
     """Bins are drafted from a sample. If a lossless column turns out to have more values, the table is read again."""
     sample = table.sample if isinstance(table, Stream) else table.select(sampled_rows(len(table), limit))
     drafts = draft_bins(sample, columns, limit, workers)
-    binned, wanted = _blank(table, join(drafts)), np.ones(len(drafts), bool)
+    binned, wanted = _blank(table, join(drafts), matrix), np.ones(len(drafts), bool)
     while strangers := _fill(table, binned, make_binner(binned.bins, wanted), workers):
         for feature, values in strangers.items():
             drafts[feature] = drafts[feature].including(np.concatenate(values), limit)
@@ -41,12 +46,12 @@ def bin_table(
         if np.array_equal(bins.place, binned.bins.place):
             binned, wanted = binned._replace(bins=bins), np.isin(np.arange(len(drafts)), list(strangers))
         else:
-            binned = _blank(table, bins)
+            binned = _blank(table, bins, matrix)
     return binned
 
 
-def _blank(table: Table | Stream, bins: Bins) -> Binned:
-    narrow, wide = aligned((len(table), len(bins.narrow)), np.uint8), aligned((len(table), len(bins.wide)), np.uint32)
+def _blank(table: Table | Stream, bins: Bins, matrix: Callable[..., Any]) -> Binned:
+    narrow, wide = matrix((len(table), len(bins.narrow)), np.uint8), matrix((len(table), len(bins.wide)), np.uint32)
     return Binned(narrow, wide, np.zeros(table.shape[1], bool), bins)
 
 

@@ -1,7 +1,9 @@
 """Which devices and kernel a fit runs on."""
 
 import importlib.util
+import math
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,15 +29,27 @@ class Placement(NamedTuple):
         return next(filter(is_local, self.devices), None)
 
     @property
+    def is_resident(self) -> bool:
+        """Whether the bins are made on a device and stay there. Several devices get theirs from the host."""
+        return len(self.devices) == 1
+
+    @property
     def platform(self) -> str:
         return self.devices[0].platform if self.devices else "cpu"
 
 
-def place(device: Any, kernel: str, n_cells: int = 0) -> Placement:
-    """Settle `device="auto"` and `kernel="auto"`, for a table of `n_cells` rows × features."""
+def place_for(X: Any, device: Any, kernel: str) -> Placement:
+    """Where to bin or fit a table, or a BinnedDataset."""
+    return place(device, kernel, math.prod(getattr(X, "shape", [0])), device_of(getattr(X, "narrow", X)))
+
+
+def place(device: Any, kernel: str, n_cells: int = 0, home: "jax.Device | None" = None) -> Placement:
+    """Settle `device="auto"` and `kernel="auto"`, for a table of `n_cells` rows × features that lies on `home`."""
     forks.begin_fit()
     if not isinstance(device, str):
         devices = _checked(device if isinstance(device, Sequence) else [device])
+    elif home and home.platform == "gpu" and device != "cpu" and kernel != "numba":
+        devices = (home,)
     elif device == "gpu":
         devices = _first_gpu(required=True)
     elif device == "auto" and kernel != "numba" and n_cells >= GPU_CELLS and _has_plugin():
@@ -48,6 +62,16 @@ def place(device: Any, kernel: str, n_cells: int = 0) -> Placement:
     if suits_numba and kernel != "xla":
         return Placement("numba")
     return Placement("xla", devices or (local_devices("cpu")[0],))
+
+
+def device_of(X: Any) -> "jax.Device | None":
+    """The one device that holds X, if it is a JAX matrix of real numbers. This never imports JAX."""
+    jax = sys.modules.get("jax")
+    # Another thread may be partway through importing it.
+    if jax is None or not isinstance(X, getattr(jax, "Array", ())) or isinstance(X, jax.core.Tracer):
+        return None
+    is_table = X.ndim == 2 and X.size and jax.numpy.isdtype(X.dtype, ("bool", "integral", "real floating"))
+    return next(iter(X.devices())) if is_table and len(X.devices()) == 1 else None
 
 
 def is_local(device: "jax.Device") -> bool:

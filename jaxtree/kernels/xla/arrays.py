@@ -36,5 +36,12 @@ def to_keys(values: Any) -> Any:
     return (bits & np.iinfo(bits.dtype).max ^ sign) - sign
 
 
+def keys_up_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The key of the highest float of a type that does not exceed each value."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = values.astype(dtype)
+    return to_keys(rounded) - (rounded > values)
+
+
 def from_keys(keys: np.ndarray) -> np.ndarray:
     return np.copysign(np.abs(keys).view(np.float64), keys)

@@ -4,20 +4,24 @@ Each column's range of keys is cut into equal *squares*. A value's square gives 
 a binary search of a few steps does the rest.
 """
 
+import threading
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxtree import ragged
 from jaxtree.data.bins import Bins
 from jaxtree.data.tables import BLOCK_CELLS
-from jaxtree.kernels.xla.arrays import padded, take, to_keys
+from jaxtree.kernels.xla.arrays import keys_up_to, padded, take, to_keys
 from jaxtree.kernels.xla.shards import SHARED, Shards, program
 from jaxtree.kernels.xla.strategy import size_class
+from jaxtree.kernels.xla.table import Block
+from jaxtree.runtime.programs import exact
 
 SQUARE_BITS = 12
 
@@ -57,35 +61,69 @@ def bin_block(search: Search, block: Array, grids: Grids) -> tuple[Array, Array,
     return bins, is_gap.any(0), strange.any(0), strange.any(1)
 
 
+@program(SHARED, SHARED, SHARED, donates=(0,))
+def write_rows(n_rows: int, matrix: Array, found: Array, start: Array) -> Array:
+    return lax.dynamic_update_slice_in_dim(matrix, found[:n_rows], start, 0)
+
+
+class DeviceMatrix:
+    """Bins that stay on their device. Any number of threads may write at once, and each write is in place."""
+
+    def __init__(self, device: jax.Device, shape: tuple[int, int], dtype: type) -> None:
+        self._device, self._shards, self._writing = device, Shards([device]), threading.Lock()
+        with exact():
+            self._array = jnp.zeros(shape, dtype, device=device)
+
+    def __getitem__(self, rows: slice) -> Callable[[Array], None]:
+        """What writes these rows."""
+        return partial(self._write, rows)
+
+    def finished(self) -> Array:
+        return jax.device_put(self._array, self._device).block_until_ready()
+
+    def _write(self, rows: slice, found: Array) -> None:
+        with self._writing:
+            self._array = self._shards.run(write_rows, rows.stop - rows.start, self._array, found, np.int64(rows.start))
+
+
 class Binner:
-    """See kernels/binning.py. Any number of threads may call it at once."""
+    """See kernels/binning.py. Any number of threads may call it at once.
+
+    A block is a NumPy array or a `Block`, and what it fills is a NumPy array or rows of a `DeviceMatrix`.
+    """
 
     def __init__(self, bins: Bins, wanted: np.ndarray, device: jax.Device) -> None:
-        self._bins, self._wanted, self._device = bins, wanted, device
-        self._grids = cache(partial(_grids_on, Shards([device]), bins))
+        self._bins, self._wanted, self._device, self._shards = bins, wanted, device, Shards([device])
+        self._grids = cache(partial(_grids_on, self._shards, bins))
 
-    def __call__(
-        self, block: np.ndarray, narrow: np.ndarray, wide: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        n_rows, n_features = block.shape
+    def __call__(self, block: Any, narrow: Any, wide: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        (n_rows, n_features), fetch = block.shape, self._shards.fetch
         (has_missing, strange_columns), strange_rows = np.zeros((2, n_features), bool), np.zeros(n_rows, bool)
         for is_wide, out, features in (False, narrow, self._bins.narrow), (True, wide, self._bins.wide):
             if n_rows and self._wanted[features].any():
-                values = block if len(features) == n_features else block[:, features]
-                found, gaps, columns, rows = self._bin(values, is_wide, bool(self._bins.lossless[features].any()))
-                out[:], has_missing[features], strange_columns[features] = found[:n_rows], gaps, columns
-                strange_rows |= rows[:n_rows]
+                found, gaps, columns, rows = self._bin(block, features, is_wide)
+                if callable(out):
+                    out(found)
+                else:
+                    out[:] = fetch(found)[:n_rows]
+                has_missing[features], strange_columns[features] = fetch((gaps, columns))
+                if strange_columns[features].any():
+                    strange_rows |= fetch(rows)[:n_rows]
         return has_missing, strange_columns, strange_rows
 
-    def _bin(self, values: np.ndarray, is_wide: bool, checks: bool) -> tuple[np.ndarray, ...]:
-        steps, grids = self._grids(is_wide, values.dtype)
+    def _bin(self, block: np.ndarray | Block, features: np.ndarray, is_wide: bool) -> tuple[Array, ...]:
+        values = block.values if isinstance(block, Block) else block
+        if len(features) < block.shape[1]:
+            with exact():
+                values = values[:, features]
         usual = max(64, BLOCK_CELLS // max(len(self._wanted), 16))
-        height = min(size_class(len(values), 1024), size_class(len(values), usual, 2))
-        is_small = height < usual
-        search = Search(size_class(steps, 4, 2) if is_small else steps, np.uint32 if is_wide else np.uint8, checks)
-        shards = Shards([self._device], hasty=is_small)
-        # Padding repeats a row, so that it raises no flag of its own.
-        return shards.fetch(shards.run(bin_block, search, padded(values, height, values[0]), grids))
+        if isinstance(values, np.ndarray):
+            # Padding repeats a row, so that it raises no flag of its own.
+            values = padded(values, min(size_class(len(values), 1024), size_class(len(values), usual, 2)), values[0])
+        (steps, grids), is_small = self._grids(is_wide, values.dtype), len(values) < usual
+        dtype, checks = np.uint32 if is_wide else np.uint8, bool(self._bins.lossless[features].any())
+        search = Search(size_class(steps, 4, 2) if is_small else steps, dtype, checks)
+        return Shards([self._device], hasty=is_small).run(bin_block, search, values, grids)
 
 
 def _square_of(keys: Any, lowest: Any, shift: Any, xp: Any) -> Any:
@@ -98,10 +136,8 @@ def _grids_on(shards: Shards, bins: Bins, is_wide: bool, dtype: np.dtype) -> tup
     features = bins.wide if is_wide else bins.narrow
     counts = bins.missing[features] + 1
     upper, bounds = bins.upper[ragged.ranges(bins.start[features], counts)], ragged.offsets(counts)
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = upper.astype(dtype)
-    edges, start, missing = to_keys(rounded), bounds[:-1], bounds[1:] - 1
-    edges -= rounded > upper
+    edges, start, missing = keys_up_to(upper, dtype), bounds[:-1], bounds[1:] - 1
+    is_value = edges == -keys_up_to(-upper, dtype)  # it rounds down and up alike
     edges[missing] = np.iinfo(edges.dtype).max
 
     # The last edge of a lossy column is infinite, so the squares end at the one before.
@@ -115,5 +151,5 @@ def _grids_on(shards: Shards, bins: Bins, is_wide: bool, dtype: np.dtype) -> tup
 
     size, steps = size_class(len(edges), 4096), most.bit_length()
     start, missing, squares = (array.astype(np.int32) for array in (start, missing, squares))
-    grids = padded(edges, size), padded(rounded == upper, size), start, missing, bins.lossless[features]
+    grids = padded(edges, size), padded(is_value, size), start, missing, bins.lossless[features]
     return steps, shards.share(Grids(*grids, lowest, shift, squares))

@@ -3,9 +3,8 @@
 An argument is either OWN, divided among the devices along its first axis, or SHARED, the same on all of them.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +14,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtree.runtime.devices import is_local
-from jaxtree.runtime.programs import COMPILER_OPTIONS
+from jaxtree.runtime.programs import COMPILER_OPTIONS, exact, known_options
 
 AXIS = "rows"
 OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
@@ -45,31 +44,13 @@ def program(*takes: PartitionSpec, gives: Any = SHARED, donates: tuple[int, ...]
 def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False) -> Any:
     function = partial(program.function, setting)
     function.__name__ = program.function.__name__  # type: ignore[attr-defined]
+    device, options = mesh.devices[0], CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=program.takes, out_specs=program.gives, check_vma=False),
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in program.takes),
         donate_argnums=program.donates,
-        compiler_options=_cpu_options(mesh.devices[0].client, hasty) if mesh.devices[0].platform == "cpu" else None,
+        compiler_options=known_options(device.client, options) if device.platform == "cpu" else None,
     )
-
-
-@cache
-def _cpu_options(client: Any, hasty: bool) -> dict[str, Any]:
-    """Options come and go between releases of XLA, which refuses any that it does not know."""
-    here, known = NamedSharding(Mesh(client.local_devices()[:1], (AXIS,)), SHARED), dict[str, Any]()
-    trial = jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0))
-    for name, value in (CPU_OPTIONS | HASTY_OPTIONS if hasty else CPU_OPTIONS).items():
-        with suppress(jax.errors.JaxRuntimeError):
-            trial.compile({name: value})
-            known[name] = value
-    return known
-
-
-@contextmanager
-def exact() -> Iterator[None]:
-    """64 bits and JAX's usual rules, whatever the caller has set, on this thread only."""
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        yield
 
 
 class Shards:
