@@ -127,6 +127,11 @@ def test_the_pruning_path(petals):
     assert ax.lines[0].get_xdata()[0] == model.ccp_alpha_
 
 
+def test_a_split_that_gains_nothing_does_not_stretch_the_axis_of_alpha():
+    model = DecisionTreeClassifier(max_depth=1).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    assert model.get_n_leaves() == 2 and jaxtree.plot_pruning_path(model).get_xlim() == (0.5, 2)
+
+
 def test_a_lone_leaf_is_drawn():
     model = DecisionTreeClassifier().fit([[0, 0], [0, 0]], ["a", "a"])
     assert texts(jaxtree.plot_tree(model).texts) == ["a", "100% of 2 rows", "a"]

@@ -8,6 +8,7 @@ from jaxtree.export.colors import PALETTE
 from jaxtree.export.view import View, require_model
 from jaxtree.export.words import one_line, percent
 from jaxtree.plot import canvas
+from jaxtree.prune.path import LEAST_ALPHA
 
 
 def plot_importances(model: Any, max_features: int | None = 20, *, ax: Any = None) -> Any:
@@ -37,7 +38,8 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
         path = model.cost_complexity_pruning_path()
         alphas, n_leaves, loss, name = path.ccp_alphas, path.n_leaves, path.impurities, "impurity of the leaves"
     # Each subtree holds from its alpha to the next. A log scale has no 0, so the first step starts at the edge.
-    positive = alphas[alphas > 0] if alphas.any() else np.ones(1)
+    # So does that of the splits which gain nothing, whose alpha is above 0 only in name.
+    positive = alphas[alphas > LEAST_ALPHA] if alphas[-1] > LEAST_ALPHA else np.ones(1)
     edges = np.append(alphas.clip(positive[0] / 2), positive[-1] * 2)
     ax.stairs(loss, edges, baseline=None, color=PALETTE[0], linewidth=1.8)
     if results:
