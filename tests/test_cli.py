@@ -319,3 +319,35 @@ def test_sql_of_a_duration_takes_its_expression():
     wanted = jaxtree.export_sql(jaxtree.load("m"), columns={"a=b": "seconds * 1e9"})
     assert run("show m --format sql --sql-column a=b", "seconds * 1e9").strip() == wanted
     assert "only to --format sql" in run("show m --sql-column a=b x", ok=False)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "cut"),
+    [("9:{:02}", "10:{:02}", "09:59:30"), ("23:59:{:02}", "1 day, 0:00:{:02}", "23:59:59.5")],
+)
+def test_times_and_durations_are_ordered_and_not_left_out_as_identifiers(early, late, cut):
+    rows = [(form.format(k), name) for form, name in [(early, "early"), (late, "late")] for k in range(60)]
+    pd.DataFrame([*rows, ("NA", "late")], columns=["at", "y"]).to_csv("times.csv", index=False)
+    assert "duration, 1 missing" in run(f"train times.csv --target y {EXACT} -o model")
+    assert jaxtree.load("model").tree_.threshold[0] == pytest.approx(pd.Timedelta(cut).value, rel=1e-12)
+    write("new.csv", "at\n0:00:01\n100:00:00\n-1 days +23:00:00\n3 days\nNA\n")
+    assert predicted("model new.csv") == ["early", "late", "early", "late", "late"]
+
+
+def test_minutes_and_seconds_among_hours_are_not_taken_for_hours():
+    write("laps.csv", "lap,y\n" + "1:02:03,a\n" * 20 + "12:30,b\n")
+    assert "holds durations, but row 21 of the data has '12:30'" in run("train laps.csv --target y", ok=False)
+
+
+@pytest.mark.parametrize("rows", ["red,yes\ncolor,no\n", "1.5,yes\n2.5,no\n"])
+def test_the_header_of_a_second_file_is_not_learned_as_a_row(rows):
+    write("one.csv", "color,y\n" + rows)
+    run("train one.csv --target y --test-size 0")
+    write("two.csv", ("\ufeffcolor,y\n" + rows) * 2)
+    assert "Row 3 of the data repeats the header" in run("train two.csv --target y", ok=False)
+
+
+def test_a_tree_that_is_pruned_to_its_root_says_so():
+    rng = np.random.default_rng(0)
+    pd.DataFrame({"x": rng.random(200), "y": rng.random(200)}).to_csv("noise.csv", index=False)
+    assert "every row gets the same prediction" in run("train noise.csv --target y")

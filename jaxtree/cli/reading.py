@@ -21,7 +21,7 @@ from jaxtree.files.spelling import Holds
 from jaxtree.files.table import Reader, TableFile
 from jaxtree.runtime.report import Progress
 
-_HOLDS = {Kind.NUMBER: Holds.NUMBER, Kind.BOOL: Holds.BOOL, Kind.DATE: Holds.DATE, Kind.DURATION: None}
+_HOLDS = {Kind.NUMBER: Holds.NUMBER, Kind.BOOL: Holds.BOOL, Kind.DATE: Holds.DATE, Kind.DURATION: Holds.DURATION}
 
 
 class Rows(NamedTuple):
@@ -64,8 +64,8 @@ class ModelInput:
         names = [column.name for column in self._columns]
         file = self._open(data, options, names)
         positions = dict(zip([*names, *map(_kept_key, keep)], file.find([*names, *keep]), strict=True))
-        holds = {column.name: kind for column in self._columns if (kind := _holds(column))}
-        if file.source.untyped:  # durations are left for the model to parse, and kept columns as they are written
+        holds = {column.name: _holds(column) for column in self._columns}
+        if file.source.untyped:  # kept columns stay as they are written
             holds = dict.fromkeys(positions, Holds.TEXT) | holds
         self._reader = file.select(positions, holds)
 
@@ -143,7 +143,7 @@ def _kept_key(name: str) -> str:
     return f"{name} (kept)"
 
 
-def _holds(column: Column) -> Holds | None:
+def _holds(column: Column) -> Holds:
     if column.kind in _HOLDS:
         return _HOLDS[column.kind]
     for kinds, holds in (bool, Holds.BOOL), (Number, Holds.NUMBER), (datetime.datetime, Holds.DATE):

@@ -45,6 +45,8 @@ def of_model(model: Any, n_rows: int) -> str:
     if hasattr(model, "ccp_alpha_"):
         how = "cross-validation" if model.ccp_alpha == "cv" else "a validation split"
         lines.append(f"Pruned: at alpha {model.ccp_alpha_:.3g}, chosen by {how} (--ccp-alpha 0 turns this off)")
+        if model.get_n_leaves() == 1 < model.cv_results_["n_leaves"][0]:
+            lines.append("No split did clearly better on unseen rows than none, so every row gets the same prediction.")
     return "\n".join(lines)
 
 
@@ -63,6 +65,7 @@ def _details(spelling: Spelling | None, n_missing: int) -> list[str]:
             f"in {spelling.unit}" if spelling.unit else "",
             "decimal comma" if spelling.decimal == "," and not spelling.unmarked else "",
             f"as {spelling.day_format}" if spelling.holds is Holds.DATE and spelling.day_format != dates.ISO else "",
+            "as hours:minutes" if spelling.lacks_seconds else "",
             spelling.note,
         ]
     return list(filter(None, details))

@@ -6,7 +6,7 @@ from enum import StrEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxtree.files import dates, numbers
+from jaxtree.files import dates, durations, numbers
 from jaxtree.files.cells import BLANK, NO_VALUE, clean, count_matches, holds_any
 
 STRAY_SHARE = 0.1  # up to this share of other cells among numbers or dates is a mistake, and not a column of text
@@ -17,6 +17,7 @@ MANY_VALUES = 10  # this many different values
 class Holds(StrEnum):
     NUMBER = "number"
     DATE = "date"
+    DURATION = "duration"
     BOOL = "truth value"
     TEXT = "text"
 
@@ -43,6 +44,7 @@ class Spelling:
     unit: str = ""
     day_format: str = dates.ISO
     zoned: bool = False
+    lacks_seconds: bool = False
 
     doubt: str = field(default="", compare=False)  # an ambiguity, which is an error unless later cells settle it
     note: str = field(default="", compare=False)  # why cells that look like numbers are text
@@ -53,8 +55,8 @@ class Spelling:
 
     @property
     def type(self) -> pa.DataType:
-        types = {Holds.NUMBER: pa.float64(), Holds.BOOL: pa.bool_(), Holds.DATE: dates.arrow_type(self.zoned)}
-        return types.get(self.holds, pa.string())
+        types = {Holds.NUMBER: pa.float64(), Holds.BOOL: pa.bool_(), Holds.DURATION: durations.TYPE}
+        return dates.arrow_type(self.zoned) if self.holds is Holds.DATE else types.get(self.holds, pa.string())
 
     def parse(self, cells: pa.Array) -> tuple[pa.Array, int | None]:
         """The values, and the position of the first cell that is neither a value nor missing."""
@@ -77,6 +79,8 @@ class Spelling:
                 return numbers.parse(cells, self.decimal, self.unit)
             case Holds.DATE:
                 return dates.parse(cells, self.day_format, self.zoned)
+            case Holds.DURATION:
+                return durations.parse(cells, self.lacks_seconds)
             case Holds.BOOL:
                 word = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "0", "true", "1"]))
                 return pc.greater(word, 1)
@@ -98,7 +102,7 @@ def guess(cells: pa.Array, hints: Hints) -> Spelling:
     if hints.holds is Holds.TEXT:
         return Spelling(Holds.TEXT, ("", *hints.missing))
     values = clean(cells, NO_VALUE + hints.missing).drop_null()
-    guessers = {Holds.NUMBER: _as_number, Holds.DATE: _as_date, Holds.BOOL: _as_bool}
+    guessers = {Holds.NUMBER: _as_number, Holds.DATE: _as_date, Holds.DURATION: _as_duration, Holds.BOOL: _as_bool}
     if hints.holds:
         return guessers[hints.holds](values, hints)
     note = ""
@@ -172,6 +176,10 @@ def _as_date(values: pa.Array, hints: Hints) -> Spelling:
         choices = " or ".join(f"--date-order {order}" for order in sorted(orders))
         return replace(spelling, doubt=f"Dates like {values[0].as_py()!r} do not show which is the day. Add {choices}.")
     return spelling
+
+
+def _as_duration(values: pa.Array, hints: Hints) -> Spelling:
+    return Spelling(Holds.DURATION, NO_VALUE + hints.missing, lacks_seconds=durations.lack_seconds(values))
 
 
 def _as_bool(values: pa.Array, hints: Hints) -> Spelling:

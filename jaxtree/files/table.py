@@ -6,7 +6,9 @@ from os import PathLike
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from jaxtree.files.cells import clean
 from jaxtree.files.formats import blaming, open_source
 from jaxtree.files.names import find_columns
 from jaxtree.files.options import ReadOptions
@@ -104,9 +106,12 @@ class Reader:
         # A column that is wanted twice, once as text, has to come as text.
         ordered = sorted(self.spellings.items(), key=lambda item: not item[1].plain)
         spellings = {self._columns[name]: spelling for name, spelling in ordered}
+        positions = [self._columns[name] for name in names]
         n_rows, self._stale = 0, False
         with blaming(self._file.data, self._file.options):
-            for arrays in self._file.source.batches([self._columns[name] for name in names], spellings):
+            for arrays in self._file.source.batches(positions, spellings):
+                if not self._settled:
+                    self._refuse_second_header(dict(zip(positions, arrays, strict=True)), n_rows)
                 columns = zip(names, arrays, strict=True)
                 batch = pa.record_batch({name: self._values(name, cells, n_rows) for name, cells in columns})
                 n_rows += batch.num_rows
@@ -115,6 +120,18 @@ class Reader:
                 if spelling.doubt:
                     raise ValueError(f"Column {name!r} is ambiguous. {spelling.doubt}")
         self._settled = True
+
+    def _refuse_second_header(self, columns: Mapping[int, pa.Array], n_before: int) -> None:
+        """Files that were joined end to end have one, and among text it would pass for a row."""
+        if len(columns) < 2 or any(cells.type != pa.string() for cells in columns.values()):
+            return
+        rows = None
+        for position, cells in columns.items():
+            named = pc.equal(clean(cells if rows is None else cells.take(rows), ()), self._file.names[position])
+            rows = pc.indices_nonzero(named) if rows is None else rows.filter(named)
+            if not len(rows):
+                return
+        raise ValueError(f"Row {n_before + pc.min(rows).as_py() + 1:,} of the data repeats the header. Delete it.")
 
     def _values(self, name: str, cells: pa.Array, n_before: int) -> pa.Array:
         spelling = self.spellings.get(name)
