@@ -10,6 +10,7 @@ from jaxtree.data.bins import Bins
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.data.target import Target
+from jaxtree.runtime.processes import ALONE, Processes
 
 
 class OneHot(NamedTuple):
@@ -32,6 +33,8 @@ class BinnedDataset:
     weight: np.ndarray | None  # float64 [rows], all positive
     kept: np.ndarray | None  # bool [rows given], if rows of zero weight were dropped
     guarded: bool  # whether rare levels move together; not with max_bins=None
+
+    processes = ALONE  # that hold the table's rows between them
 
     def __len__(self) -> int:
         return len(self.narrow)
@@ -71,6 +74,13 @@ class BinnedDataset:
     def as_table(self, rows: np.ndarray) -> Table:
         """Stand-ins for the raw values of these rows, which any tree grown from these bins routes as it would them."""
         return _Decoded(self, rows)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shard(BinnedDataset):
+    """One process's rows during a fit. The bins, the schema, the classes and `has_missing` are the whole table's."""
+
+    processes: Processes = ALONE
 
 
 class _Decoded(Table):

@@ -45,7 +45,7 @@ def in_position_order(frame: pd.DataFrame, n_features: int) -> pd.DataFrame:
 def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
     frame = _framed(X)
     names = [str(name) for name in frame.columns] if named else Schema.of_numbers(frame.shape[1]).names
-    _refuse_repeats(names, names)
+    refuse_repeats(names, names)
     forced, series = nominal_names(nominal, names), [values for _, values in frame.items()]
     learned = _each(lambda at: columns.learn(names[at], series[at], names[at] in forced, guarded), series, workers)
     schema = Schema(tuple(column for column, _ in learned), named)
@@ -67,7 +67,7 @@ def follow_schema(X: Any, schema: Schema, by_name: bool, n_jobs: int | None) -> 
     frame = _framed(X)
     names = [str(name) for name in frame.columns] if by_name else schema.names
     needed = [column.name for column in schema.columns if column.kind is not Kind.IGNORED]
-    _refuse_repeats(names, needed)
+    refuse_repeats(names, needed)
     given = {name: values for name, (_, values) in zip(names, frame.items(), strict=True)}
     if absent := [name for name in needed if name not in given]:
         raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent))}.")
@@ -88,7 +88,7 @@ def _framed(X: Any) -> pd.DataFrame:
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
 
 
-def _refuse_repeats(names: list[str], needed: list[str]) -> None:
+def refuse_repeats(names: list[str], needed: list[str]) -> None:
     counts = Counter(names)
     if repeated := sorted({name for name in needed if counts[name] > 1}):
         raise ValueError(f"X has more than one column named {', '.join(map(repr, repeated))}. Rename them.")

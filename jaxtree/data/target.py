@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from jaxtree.runtime.processes import ALONE, Processes
+
 MAX_CLASSES = 2**16  # labels are uint16
 MAX_MAGNITUDE = 1e100  # above this a target's square, or a sum of weights times it, overflows
 NUMBER_OBJECTS = "boolean", "integer", "floating", "mixed-integer-float"  # as pandas calls them
@@ -94,20 +96,22 @@ def check_weights(weights: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def balance_classes(codes: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def balance_classes(codes: np.ndarray, weights: np.ndarray | None, processes: Processes) -> np.ndarray:
     """The rows' weights, scaled so that each class present has the same total."""
-    totals = np.bincount(codes, weights)
+    totals = processes.bincount(codes, weights)
     factors = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
     return factors[codes] if weights is None else factors[codes] * weights
 
 
-def weigh_classes(class_weight: Any, labels: Labels, weights: np.ndarray | None) -> np.ndarray | None:
+def weigh_classes(
+    class_weight: Any, labels: Labels, weights: np.ndarray | None, processes: Processes = ALONE
+) -> np.ndarray | None:
     """The rows' weights times their classes'. "balanced" gives each class the same total of rows, as a tree of
     scikit-learn's does."""
     if class_weight is None:
         return weights
     if isinstance(class_weight, str):
-        factors = balance_classes(labels.codes, None)
+        factors = balance_classes(labels.codes, None, processes)
     else:
         factors = _class_factors(class_weight, labels.classes.tolist())[labels.codes]
     weights = factors if weights is None else factors * weights

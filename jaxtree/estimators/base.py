@@ -21,6 +21,7 @@ from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.predict import map_blocks
 from jaxtree.runtime.devices import Placement, device_of, place_for
+from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import FitReport, LevelReport, Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
@@ -75,23 +76,24 @@ class Estimator(BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
-        parameters.check(vars(self), self._allowed)
-        placement = place_for(X, self.device, self.kernel)
+        processes = Processes.of(self.device)
+        with processes.together():
+            parameters.check(vars(self), self._allowed)
+            if processes.count > 1:
+                self._require_same_fit(X, processes)
+            placement = place_for(X, self.device, self.kernel)
         with Workers(self.n_jobs) as workers:
             report = FitReport(placement.platform, placement.kernel, workers.count)
-            if isinstance(X, BinnedDataset):
-                data, weights = X, _reweighted(X, y, sample_weight)
-            else:
-                binning = self.max_bins, self.categorical_features
-                data = bin_on_host(X, y, sample_weight, *binning, placement, workers, report)
-                weights = data.weight
-            with report.stage("read"):
-                weights = self._weigh(data, weights)
+            with processes.together():
+                data, weights = self._binned(X, y, sample_weight, placement, workers, report)
+                with report.stage("read"):
+                    data = data if processes.count == 1 else self._as_shard(data, weights, processes)
+                    weights, settings = self._weigh(data, weights), self._settings(data)
             # A fit that fails leaves the model as it was.
             fitted = type(self).__new__(type(self))
             fitted.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
             fitted._describe(data)
-            fitted._train(Training(data, weights, self._settings(data), placement, workers, report, bool(self.verbose)))
+            fitted._train(Training(data, weights, settings, placement, workers, report, bool(self.verbose)))
         fitted.fit_report_ = report
         self.__dict__ = fitted.__dict__
         return self
@@ -102,6 +104,24 @@ class Estimator(BaseEstimator, ABC):
 
         self._require_fit()
         save_model(self, path)
+
+    def _binned(
+        self, X: Any, y: Any, sample_weight: Any, placement: Placement, workers: Workers, report: FitReport
+    ) -> tuple[BinnedDataset, np.ndarray | None]:
+        if isinstance(X, BinnedDataset):
+            return X, _reweighted(X, y, sample_weight)
+        data = bin_on_host(X, y, sample_weight, self.max_bins, self.categorical_features, placement, workers, report)
+        return data, data.weight
+
+    def _require_same_fit(self, X: Any, processes: Processes) -> None:
+        kinds = {"the estimator": type(self).__name__, "whether X is binned": isinstance(X, BinnedDataset)}
+        processes.require_same(kinds | parameters.comparable(self.get_params()))
+
+    def _as_shard(self, data: BinnedDataset, weights: np.ndarray | None, processes: Processes) -> BinnedDataset:
+        from jaxtree.data.shards import as_shard
+
+        processes.require_same({"whether sample_weight is given": weights is not None})
+        return as_shard(data, isinstance(self, Classifier), processes)
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
         return weights
@@ -142,8 +162,10 @@ class Estimator(BaseEstimator, ABC):
             return None
         from jaxtree.estimators.resident import Predictor, can_follow
 
-        trees = vars(self).get("trees_") or [vars(self)["tree_"]]
-        return Predictor(trees, X, self.schema_, type(self).__name__) if can_follow(self.schema_) else None
+        if not can_follow(self.schema_):
+            return None
+        follow_schema(np.full((1, X.shape[1]), np.nan), self.schema_, type(self).__name__)  # for its checks
+        return Predictor(vars(self).get("trees_") or [vars(self)["tree_"]], X, self.schema_)
 
     def __getstate__(self) -> dict[str, Any]:
         """A JAX device belongs to its process, so a pickle does without it. Every device grows the same tree."""
@@ -193,7 +215,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self._outputs(block).argmax(1)
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
-        return weigh_classes(self.class_weight, data.target.labels, weights)
+        return weigh_classes(self.class_weight, data.target.labels, weights, data.processes)
 
     def _describe(self, data: BinnedDataset) -> None:
         super()._describe(data)
@@ -203,6 +225,11 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]
+
+
+def shared_seed(random_state: Any, processes: Processes) -> int:
+    """The first process's draw."""
+    return processes.gather(draw_seed(random_state))[0]
 
 
 def draw_seed(random_state: Any) -> int:

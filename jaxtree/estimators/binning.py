@@ -16,6 +16,7 @@ from jaxtree.estimators import parameters
 from jaxtree.kernels import binner_for
 from jaxtree.kernels.binning import bin_table
 from jaxtree.runtime.devices import Placement, device_of, place_for
+from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import FitReport
 from jaxtree.runtime.threads import Workers
 
@@ -39,15 +40,19 @@ def bin_dataset(
     """
     from jaxtree.store.dataset import SavableDataset
 
-    parameters.check(locals())
-    if isinstance(X, str | PathLike):
-        from jaxtree.estimators.streaming import open_examples
+    processes = Processes.of(device)
+    with processes.together():
+        parameters.check(locals())
+        binning = {"max_bins": max_bins, "categorical_features": categorical_features}
+        processes.require_same(parameters.comparable(binning))
+        if isinstance(X, str | PathLike):
+            from jaxtree.estimators.streaming import open_examples
 
-        X, y, sample_weight = open_examples(X, y, sample_weight, ignore)
-    elif len(ignore):
-        raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
-    placement = place_for(X, device, kernel)
-    with Workers(n_jobs) as workers:
+            X, y, sample_weight = open_examples(X, y, sample_weight, ignore)
+        elif len(ignore):
+            raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
+        placement = place_for(X, device, kernel)
+    with processes.together(), Workers(n_jobs) as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
         data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
     data.target.detach()
@@ -64,7 +69,7 @@ def bin_on_host(
     workers: Workers,
     report: FitReport,
 ) -> BinnedDataset:
-    guarded = max_bins is not None
+    guarded, processes = max_bins is not None, Processes.of(placement.devices)
     with report.stage("read"):
         X = _checked(X, placement)
         weight = check_weights(sample_weight, X.shape[0])
@@ -72,8 +77,8 @@ def bin_on_host(
         target = Target(y, X.shape[0], kept)
         if weight is not None and kept is not None:
             X, weight = X[kept], weight[kept]
-        limit = bin_limit(max_bins, X.shape[0])
-        schema, table = _learn(X, categorical_features, guarded, limit, workers)
+        limit = bin_limit(max_bins, sum(processes.gather(X.shape[0])))
+        schema, table = _learn(X, categorical_features, guarded, limit, workers, processes)
     if len(table) > np.iinfo(np.uint32).max:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
     with report.stage("bin"):
@@ -82,12 +87,13 @@ def bin_on_host(
 
             binned = bin_on_device(table, schema.columns, limit, placement.device, workers)
         else:
-            binned = bin_table(table, schema.columns, limit, binner_for(placement), workers)
+            binned = bin_table(table, schema.columns, limit, binner_for(placement), workers, processes=processes)
     return BinnedDataset(*binned, schema, target, weight, kept, guarded)
 
 
 def _checked(X: Any, placement: Placement) -> Any:
-    if placement.is_resident and device_of(X):
+    # An array on the CPU goes up to a GPU a block at a time, like any host data.
+    if placement.is_resident and (home := device_of(X)) and home.platform == placement.platform:
         from jaxtree.kernels.xla.table import DeviceTable
 
         return DeviceTable(X, placement.devices[0])
@@ -95,12 +101,16 @@ def _checked(X: Any, placement: Placement) -> Any:
 
 
 def _learn(
-    X: Any, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers
+    X: Any, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers, processes: Processes
 ) -> tuple[Schema, Table | Stream]:
-    if not is_batched(X) and isinstance(X, Table):
+    if isinstance(X, Table):  # on a device
         from jaxtree.estimators import resident
 
         return resident.learn_schema(X, categorical_features, guarded)
+    if processes.count > 1:
+        from jaxtree.data import shards
+
+        return shards.learn_schema(X, categorical_features, guarded, workers, processes)
     if not is_batched(X):
         return learn_schema(X, categorical_features, guarded, workers)
     from jaxtree.data import survey

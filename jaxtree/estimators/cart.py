@@ -23,9 +23,11 @@ REGRESSION_CRITERIA = (
 def cart_settings(model: Any, data: BinnedDataset) -> Settings:
     """The settings that scikit-learn's parameters of a tree stand for."""
     criterion = CRITERIA[model.criterion] if isinstance(model.criterion, str) else model.criterion
-    if criterion == POISSON and not (data.target.values.min() >= 0 and data.target.values.any()):
+    if criterion == POISSON and not (
+        data.target.values.min() >= 0 and any(data.processes.gather(data.target.values.any()))
+    ):
         raise ValueError('criterion="poisson" needs a y with no negative value, and with some positive one.')
-    n_rows, n_features = data.shape
+    n_rows, n_features = sum(data.processes.gather(len(data))), len(data.schema)
     max_features = parameters.feature_count(model.max_features, n_features)
     return Settings(
         criterion,

@@ -12,7 +12,7 @@ from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.target import balance_classes
 from jaxtree.estimators import parameters
-from jaxtree.estimators.base import Classifier, Estimator, Regressor, Training, draw_seed
+from jaxtree.estimators.base import Classifier, Estimator, Regressor, Training, shared_seed
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
 from jaxtree.estimators.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.estimators.single import SingleTree
@@ -79,8 +79,8 @@ class Forest(Estimator):
 
     def _train(self, training: Training) -> None:
         data, weights, workers = training.data, training.weights, training.workers
-        seeds = (mix(draw_seed(self.random_state), np.arange(self.n_estimators)) >> 1).tolist()
-        bootstrap = self._bootstrap(len(data), weights)
+        seeds = (mix(shared_seed(self.random_state, data.processes), np.arange(self.n_estimators)) >> 1).tolist()
+        bootstrap = self._bootstrap(data, weights)
 
         def sample_of(seed: int) -> Sample:
             return Sample.of(self._weigh_draws(data, bootstrap.counts(seed)) if bootstrap else weights, seed)
@@ -101,21 +101,25 @@ class Forest(Estimator):
                 )
             self._keep_out_of_bag(data, outputs, voted)
 
-    def _bootstrap(self, n_rows: int, weights: np.ndarray | None) -> Bootstrap | None:
+    def _bootstrap(self, data: BinnedDataset, weights: np.ndarray | None) -> Bootstrap | None:
         if not self.bootstrap:
             if self.oob_score or self.max_samples is not None:
                 raise ValueError("oob_score and max_samples need bootstrap=True.")
             return None
+        own, n_rows = data.processes.span(len(data))
+        weights = None if weights is None else data.processes.join(weights)
         if self.max_samples is None or isinstance(self.max_samples, Integral):
-            return Bootstrap(n_rows, int(self.max_samples or n_rows), weights)
-        return Bootstrap(
-            n_rows, max(1, int(self.max_samples * (n_rows if weights is None else weights.sum()))), weights
-        )
+            return Bootstrap(n_rows, int(self.max_samples or n_rows), weights, own)
+        n_draws = max(1, int(self.max_samples * (n_rows if weights is None else weights.sum())))
+        return Bootstrap(n_rows, n_draws, weights, own)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
         return counts.astype(float)
 
-    def _score_out_of_bag(self, default: Callable[..., float], truth: np.ndarray, found: np.ndarray) -> None:
+    def _score_out_of_bag(
+        self, data: BinnedDataset, default: Callable[..., float], truth: np.ndarray, found: np.ndarray
+    ) -> None:
+        truth, found = data.processes.join(truth), data.processes.join(found)
         metric = self.oob_score if callable(self.oob_score) else default
         self.oob_score_ = float(metric(truth, found)) if len(truth) else np.nan
 
@@ -162,17 +166,17 @@ class RandomForestClassifier(Forest, Classifier):
         if not isinstance(self.class_weight, str):
             return super()._weigh(data, weights)
         each_sample = self.class_weight == "balanced_subsample" and self.bootstrap
-        return weights if each_sample else balance_classes(data.target.labels.codes, weights)
+        return weights if each_sample else balance_classes(data.target.labels.codes, weights, data.processes)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
         if self.class_weight == "balanced_subsample":
-            return balance_classes(data.target.labels.codes, counts)
+            return balance_classes(data.target.labels.codes, counts, data.processes)
         return super()._weigh_draws(data, counts)
 
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
         self.oob_decision_function_ = data.restore_rows(outputs)
         truth, found = self.classes_[data.target.labels.codes[voted]], self.classes_[outputs[voted].argmax(1)]
-        self._score_out_of_bag(lambda truth, found: np.mean(truth == found), truth, found)
+        self._score_out_of_bag(data, lambda truth, found: np.mean(truth == found), truth, found)
 
 
 class RandomForestRegressor(Forest, Regressor):
@@ -212,4 +216,4 @@ class RandomForestRegressor(Forest, Regressor):
         from sklearn.metrics import r2_score
 
         self.oob_prediction_ = data.restore_rows(outputs)[:, 0]
-        self._score_out_of_bag(r2_score, data.target.values[voted], outputs[voted, 0])
+        self._score_out_of_bag(data, r2_score, data.target.values[voted], outputs[voted, 0])

@@ -75,6 +75,20 @@ def check(values: Mapping[str, Any], allowed: Mapping[str, tuple[Allowed, ...]] 
             raise ValueError(f"{name} must be {' or '.join(option.words for option in allowed[name])}, not {value!r}.")
 
 
+def comparable(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What the processes of a fit must agree on, in a form that can be sent."""
+
+    def portable(value: Any) -> Any:
+        if np.ndim(value) == 1:
+            return [getattr(one, "id", one) for one in value]  # a device is known by its id
+        if value is None or isinstance(value, str | dict | Real | np.generic):
+            return value
+        return getattr(value, "cache_name", None) or type(value).__name__
+
+    own = "n_jobs", "verbose"
+    return {name: portable(value) for name, value in values.items() if name not in own}
+
+
 def row_count(value: float, n_rows: int, least: int) -> int:
     """A limit given as rows, or as a share of them."""
     return int(value) if isinstance(value, Integral) else max(least, math.ceil(value * n_rows))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxtree import predict
-from jaxtree.estimators.base import Classifier, Training, draw_seed
+from jaxtree.estimators.base import Classifier, Training, shared_seed
 from jaxtree.estimators.pruning import Prunable
 from jaxtree.grow.settings import Sample
 from jaxtree.kernels.numba.traverse import descend
@@ -46,7 +46,7 @@ class SingleTree(Prunable):
         return bundle | {"text/html": to_html(self)} if self.__sklearn_is_fitted__() else bundle
 
     def _train(self, training: Training) -> None:
-        seed = draw_seed(self.random_state) if training.settings.max_features else 0
+        seed = shared_seed(self.random_state, training.data.processes) if training.settings.max_features else 0
         sample = Sample.of(training.weights, seed)
         (tree,) = training.grow([sample])
         with training.report.stage("prune"):

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.tables import EVERY
 from jaxtree.hashing import mix
 from jaxtree.kernels.numba.traverse import descend
 from jaxtree.runtime.threads import Workers
@@ -15,20 +16,20 @@ MASKS_AT_ONCE = 16
 
 
 class Bootstrap:
-    """`n_draws` rows with replacement, each as likely as it is heavy."""
+    """`n_draws` rows with replacement, each as likely as it is heavy. Only the `own` rows are this process's."""
 
-    def __init__(self, n_rows: int, n_draws: int, weights: np.ndarray | None) -> None:
-        self._n_rows, self._draws = n_rows, np.arange(n_draws, dtype=np.uint64)
+    def __init__(self, n_rows: int, n_draws: int, weights: np.ndarray | None, own: slice = EVERY) -> None:
+        self._n_rows, self._draws, self._own = n_rows, np.arange(n_draws, dtype=np.uint64), own
         self._ends = None if weights is None or weights.min() == weights.max() else weights.cumsum()
 
     def counts(self, seed: int) -> np.ndarray:
-        """How often each row is drawn."""
+        """How often each of this process's rows is drawn."""
         bits = mix(2**64 - 1 - seed, self._draws)
         if self._ends is None:
-            return np.bincount((bits % np.uint64(self._n_rows)).view(np.int64), minlength=self._n_rows)
+            return np.bincount((bits % np.uint64(self._n_rows)).view(np.int64), minlength=self._n_rows)[self._own]
         bits.sort()  # which makes the search one pass
         points = (bits >> 12) * 2.0**-52 * self._ends[-1]
-        return np.bincount(self._ends.searchsorted(points, side="right"), minlength=self._n_rows)
+        return np.bincount(self._ends.searchsorted(points, side="right"), minlength=self._n_rows)[self._own]
 
 
 def out_of_bag(

@@ -31,9 +31,10 @@ def grow_forest(
     on_trees: Callable[[int], None],
 ) -> list[Tree]:
     """One tree for each seed. Where it can, each thread grows batches of its own, so that no step is left to one."""
-    apart = placement.kernel == "numba" and workers.count <= min(len(seeds), SIDE_BY_SIDE_ROWS // len(data))
+    n_rows = sum(data.processes.gather(len(data)))
+    apart = placement.kernel == "numba" and workers.count <= min(len(seeds), SIDE_BY_SIDE_ROWS // n_rows)
     threads = workers.count if apart else 1
-    n_batches = -(-len(seeds) // max(1, BATCH_ROWS // len(data)))
+    n_batches = -(-len(seeds) // max(1, BATCH_ROWS // n_rows))
     batches = np.array_split(np.arange(len(seeds)), min(len(seeds), -(-n_batches // threads) * threads))
     failed = threading.Event()
 

@@ -49,7 +49,7 @@ def start(
     if len(samples) > 1:
         rows = np.concatenate([sample.row_indices(len(data)) for sample in samples])
     spreads = settings.choose_by == "c45" and data.has_missing.any()
-    if spreads or any(sample.weights is not None for sample in samples):
+    if spreads or any(data.processes.gather(any(sample.weights is not None for sample in samples))):
         parts = [
             np.ones(size) if one.weights is None else one.weights for one, size in zip(samples, sizes, strict=True)
         ]

@@ -24,9 +24,12 @@ def class_impurity(criterion: Criterion, shares: np.ndarray, weight: np.ndarray)
 def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
     """Each node's mean loss. A node's loss is its children's, plus that of predicting its mean for theirs."""
     rows, mean, criterion = sample.row_indices(len(plan.data)), tree.output[:, 0], plan.rule.criterion
-    leaf = map_blocks(lambda block: descend(tree, block), plan.data.as_table(rows), 1)
-    losses = _evaluate(divergences, criterion, np.column_stack([plan.target[rows] - mean[leaf], mean[leaf]]))
-    loss = np.bincount(leaf, losses if sample.weights is None else losses * sample.weights, tree.node_count)
+    leaf, losses = np.empty(0, np.int64), np.empty(0)
+    if len(rows):  # a sample may have missed this process
+        leaf = map_blocks(lambda block: descend(tree, block), plan.data.as_table(rows), 1)
+        losses = _evaluate(divergences, criterion, np.column_stack([plan.target[rows] - mean[leaf], mean[leaf]]))
+    losses = losses if sample.weights is None else losses * sample.weights
+    loss = plan.data.processes.bincount(leaf, losses, tree.node_count)
     between = _evaluate(divergences, criterion, np.column_stack([mean - mean[tree.parent], mean[tree.parent]]))
     between *= tree.weighted_n_node_samples
     for start, stop in zip(tree.depth_start[-2:0:-1], tree.depth_start[:1:-1], strict=True):

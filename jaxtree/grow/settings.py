@@ -61,7 +61,8 @@ def make_plan(data: BinnedDataset, settings: Settings, weights: np.ndarray | Non
     rule = Rule(criterion, weighted, counts_rows, bool((method == MULTIWAY).any()), settings.choose_by != "gain", c45)
 
     unlimited = settings.min_rows_leaf == 1 and not settings.min_weight_fraction_leaf and not c45
-    skips_runs = criterion.concave and unlimited and (weights is None or weights.max() <= EVEN_WEIGHTS * weights.min())
+    even = weights is None or weights.max(initial=0) <= EVEN_WEIGHTS * weights.min(initial=np.inf)
+    skips_runs = criterion.concave and unlimited and even
     target = data.target.values if criterion.is_regression else data.target.labels.codes
     n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
     return Plan(data, rule, target, n_classes, method, guarded, settings.max_features is not None, bool(skips_runs))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree.data.bins import Bins, draft_bins, join, sampled_rows
+from jaxtree.data.bins import NARROW_BINS, Bins, draft_bins, join, sampled_rows
 from jaxtree.data.schema import Column
-from jaxtree.data.tables import Stream, Table
+from jaxtree.data.tables import Matrix, Stream, Table
 from jaxtree.runtime.memory import aligned
+from jaxtree.runtime.processes import ALONE, Processes
 from jaxtree.runtime.threads import Workers
 
 # Given a block and its narrow and wide bins to fill, a binner returns three masks: the columns with missing values,
@@ -34,20 +35,39 @@ def bin_table(
     make_binner: MakeBinner,
     workers: Workers,
     matrix: Callable[..., Any] = aligned,
+    processes: Processes = ALONE,
 ) -> Binned:
     """Bins are drafted from a sample. If a lossless column turns out to have more values, the table is read again."""
-    sample = table.sample if isinstance(table, Stream) else table.select(sampled_rows(len(table), limit))
-    drafts = draft_bins(sample, columns, limit, workers)
+    drafts = draft_bins(_sample(table, limit, processes), columns, limit, workers)
     binned, wanted = _blank(table, join(drafts), matrix), np.ones(len(drafts), bool)
-    while strangers := _fill(table, binned, make_binner(binned.bins, wanted), workers):
+    while strangers := _of_all(_fill(table, binned, make_binner(binned.bins, wanted), workers), processes):
         for feature, values in strangers.items():
-            drafts[feature] = drafts[feature].including(np.concatenate(values), limit)
+            drafts[feature] = drafts[feature].including(values, limit)
         bins = join(drafts)
         if np.array_equal(bins.place, binned.bins.place):
             binned, wanted = binned._replace(bins=bins), np.isin(np.arange(len(drafts)), list(strangers))
         else:
             binned = _blank(table, bins, matrix)
     return binned
+
+
+def _sample(table: Table | Stream, limit: int | None, processes: Processes) -> Table:
+    if isinstance(table, Stream):
+        return table.sample
+    if processes.count == 1:
+        return table.select(sampled_rows(len(table), limit))
+    own, n_rows = processes.span(len(table))
+    # Without a limit any sample gives the same bins in the end, so the whole table need not travel.
+    rows = sampled_rows(n_rows, limit or NARROW_BINS)
+    if not isinstance(rows, slice):
+        rows = rows[(rows >= own.start) & (rows < own.stop)] - own.start
+    return Matrix(processes.join(table.read(rows)))
+
+
+def _of_all(strangers: dict[int, list[np.ndarray]], processes: Processes) -> dict[int, np.ndarray]:
+    found = processes.gather({feature: np.unique(np.concatenate(parts)) for feature, parts in strangers.items()})
+    features = {feature for theirs in found for feature in theirs}
+    return {feature: np.concatenate([theirs[feature] for theirs in found if feature in theirs]) for feature in features}
 
 
 def _blank(table: Table | Stream, bins: Bins, matrix: Callable[..., Any]) -> Binned:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,27 +65,31 @@ class CrossValidation:
 
     def score(self, alphas: np.ndarray, n_folds: int, verbose: bool) -> Scores:
         """Score a path's alphas on the first `n_folds` folds, from one tree a fold."""
-        rows = self.sample.row_indices(len(self.data))
-        if len(rows) == 1:  # the tree is a leaf, and no row can be spared
+        rows, processes, weights = self.sample.row_indices(len(self.data)), self.data.processes, self.sample.weights
+        own, n_rows = processes.span(len(rows))
+        if n_rows == 1:  # the tree is a leaf, and no row can be spared
             return Scores(*np.zeros((2, 1)))
-        target = (self.data.target.labels.codes if self.is_class else self.data.target.values)[rows]
-        truth = Truth.of(target, self.sample.weights, self.is_class)
-        folds, n_folds = deal_folds(len(rows), target if self.is_class else None), min(n_folds, len(rows))
+        target = processes.join((self.data.target.labels.codes if self.is_class else self.data.target.values)[rows])
+        truth = Truth.of(target, processes.join(np.ones(len(rows)) if weights is None else weights), self.is_class)
+        folds, n_folds = deal_folds(n_rows, target if self.is_class else None), min(n_folds, n_rows)
         sums = np.zeros((3, len(alphas)))
         with Progress(verbose, "pruning", "folds", n_folds) as progress:
-            for fold, tree in enumerate(self._trees(rows, folds, n_folds)):
-                held = np.flatnonzero(folds == fold)
-                losses = node_losses(tree, self.data.as_table(rows[held]), truth.take(held), self.workers)
+            for fold, tree in enumerate(self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS)):
+                held = np.flatnonzero(folds[own] == fold)
+                add = partial(
+                    node_losses, tree, self.data.as_table(rows[held]), truth.take(own.start + held), self.workers
+                )
+                losses = processes.in_turn(add, Losses(*np.zeros((2, tree.node_count, 3))))
                 sums += _along_path(tree, losses, fold_alphas(alphas))
                 progress.advance()
         return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
 
-    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int) -> Iterator[Tree]:
+    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int, batched: bool) -> Iterator[Tree]:
         def without(fold: int) -> Sample:
             kept, weights = folds != fold, self.sample.weights
             return self.sample._replace(rows=rows[kept], weights=None if weights is None else weights[kept])
 
-        step = n_folds if len(rows) <= BATCHED_ROWS else 1
+        step = n_folds if batched else 1
         for first in range(0, n_folds, step):
             yield from self.grow([without(fold) for fold in range(first, first + step)])
 

@@ -36,10 +36,10 @@ class Losses(NamedTuple):
     stopping: np.ndarray  # of the rows that go no further: all in a leaf, and in a split those without a branch
 
 
-def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers) -> Losses:
-    """A row that C4.5 spreads counts in each node by its share there."""
+def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers, earlier: Losses | None = None) -> Losses:
+    """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
     answers = tree.vote.astype(float) if truth.is_class else tree.output[:, 0].copy()
-    losses, blocks = Losses(*np.zeros((2, tree.node_count, 3))), table.blocks()
+    losses, blocks = earlier or Losses(*np.zeros((2, tree.node_count, 3))), table.blocks()
     arrived = workers.map(lambda rows: arrivals(tree, table.read(rows)), blocks)
     for rows, (row, node, share) in zip(blocks, arrived, strict=True):
         values, weights = truth.values[rows][row], truth.weights[rows][row] * share
