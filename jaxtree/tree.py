@@ -137,7 +137,7 @@ class Tree:
 
     def importances(self, n_features: int) -> np.ndarray:
         """Each feature's share of the decrease in weighted impurity."""
-        cost = self.impurity * self.weighted_n_node_samples
+        cost = self.impurity * (self.weighted_n_node_samples / self.weighted_n_node_samples[0])
         decrease = cost - np.bincount(self.parent[1:], cost[1:], self.node_count)
         inner = ~self.is_leaf
         totals = np.bincount(self.feature[inner], np.maximum(decrease[inner], 0), n_features)
