@@ -12,7 +12,7 @@ def count_values(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_last = np.ones(len(known), bool)
     np.not_equal(known[1:], known[:-1], out=is_last[:-1])
     last = np.flatnonzero(is_last)
-    return known[last].astype(np.float64) + 0.0, last + 1  # adding zero turns -0.0 into 0.0
+    return np.add(known.take(last), 0.0, dtype=np.float64), last + 1  # adding zero turns -0.0 into 0.0
 
 
 def midway(below: np.ndarray, above: np.ndarray) -> np.ndarray:
@@ -32,7 +32,8 @@ def lossy_edges(values: np.ndarray, ranks: np.ndarray, n_bins: int) -> np.ndarra
     steps = n_bins // TAIL_SHARE
     depths = max(total / n_bins, 1) ** (np.arange(steps) / max(steps, 1))
     cuts = np.zeros(len(values) - 1, bool)
-    cuts[ranks.searchsorted(np.concatenate([depths, total - depths])).clip(max=len(cuts) - 1)] = True
+    tails = np.ceil(np.concatenate([depths, total - depths])).astype(np.int64)
+    cuts[ranks.searchsorted(tails).clip(max=len(cuts) - 1)] = True
 
     counts = np.diff(ranks, prepend=0)
     spare = n_bins - 1 - np.count_nonzero(cuts)
