@@ -71,7 +71,7 @@ def test_the_targets_unit_and_origin_change_no_split(scale, offset, n_rows):
     assert_array_equal(moved.predict(X), y * scale + offset)
 
 
-@pytest.mark.parametrize(("scale", "weight"), [(1e-170, 1), (1e-100, 1e-150), (1e99, 1e100)])
+@pytest.mark.parametrize(("scale", "weight"), [(1e-170, 1), (1e-100, 1e-150), (1e149, 1e150)])
 def test_no_accepted_scale_overflows_or_underflows(scale, weight):
     model = Regressor().fit(column(range(4)), np.array([0, 1, 5, 6]) * scale, weight)
     assert model.tree_.threshold[0] == 1.5

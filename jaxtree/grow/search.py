@@ -44,7 +44,8 @@ def in_true_units(best: Choice, plan: Plan, span: np.ndarray) -> Choice:
     """Squared error is scored in each node's own span, where no square overflows or underflows."""
     if plan.rule.criterion != SQUARED_ERROR:
         return best
-    return best._replace(gain=best.gain * span * span, slack=best.slack * span * span)
+    with np.errstate(over="ignore"):  # an infinite gain is still enough
+        return best._replace(gain=best.gain * span * span, slack=best.slack * span * span)
 
 
 def best_splits(
