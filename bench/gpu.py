@@ -111,7 +111,7 @@ def sweep(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
 
 
 def _time_ours(task: Task, device: jax.Device, kernel: str) -> Row:
-    task, X = _on(task, device=device, kernel=kernel), task.table.X
+    task = _on(task, device=device, kernel=kernel)
     entry, model = race_fit("jaxtree", task)
     row = _common(kernel, device.platform, task, entry) | {
         "first_fit_seconds": entry["first_seconds"],
@@ -120,9 +120,10 @@ def _time_ours(task: Task, device: jax.Device, kernel: str) -> Row:
     }
     if kernel == "xla":
         row["transfer_seconds"] = _warm(lambda: jax.device_put(task.table.X, device))
-        X = jax.device_put(X, device)
+        X = jax.device_put(task.table.X, device)
         row["fit_from_device_seconds"] = _warm(CONTESTANTS["jaxtree"](replace(task, table=replace(task.table, X=X))))
-    return row | {"predict_seconds": _warm(lambda: model.predict(X))}
+        row["predict_on_device_seconds"] = _warm(lambda: model.predict(X))
+    return row | {"predict_seconds": _warm(lambda: model.predict(task.table.X))}
 
 
 def _time_xgboost(task: Task, platform: str) -> Row:

@@ -3,11 +3,14 @@
 import os
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import jax
+import numpy as np
 import pytest
 from scripts import run_script
 
+from jaxtree import bin_dataset
 from jaxtree.runtime import devices
 from jaxtree.runtime.devices import GPU_CELLS, PREALLOCATE, place
 
@@ -68,6 +71,34 @@ def test_auto_takes_the_gpu_for_a_large_table_without_preallocating_it(started):
     placement = place("auto", "auto", GPU_CELLS)
     assert (placement.kernel, placement.platform, placement.device) == ("xla", "gpu", CARD)
     assert started == ["false"] and PREALLOCATE not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("device", "kernel", "stays"),
+    [("auto", "auto", True), ("gpu", "xla", True), ("cpu", "auto", False), ("auto", "numba", False)],
+)
+def test_a_small_table_on_a_gpu_is_fitted_on_that_gpu(started, device, kernel, stays):
+    second = SimpleNamespace(**vars(CARD), id=1)
+    assert place(device, kernel, 1, second) == (("xla", (second,)) if stays else ("numba", ()))
+
+
+def test_a_jax_array_and_its_dataset_say_where_they_lie():
+    X = jax.device_put(np.eye(3, dtype=np.float32), jax.devices("cpu")[0])
+    data = bin_dataset(X, [0, 1, 1])
+    with mock.patch.object(devices, "place") as spy:
+        for table in X, data, np.eye(3):
+            devices.place_for(table, "auto", "auto")
+    assert [call.args[2:] for call in spy.call_args_list] == [(9, X.device), (9, X.device), (9, None)]
+
+
+def test_bin_dataset_takes_the_gpu_for_a_large_table(monkeypatch):
+    monkeypatch.setattr(devices, "GPU_CELLS", 9)
+    monkeypatch.setattr(devices, "_has_plugin", lambda: True)
+    with mock.patch.object(devices, "_first_gpu", return_value=()) as first_gpu:
+        bin_dataset(np.eye(2), [0, 1])
+        assert not first_gpu.called
+        bin_dataset(np.eye(3), [0, 1, 1])
+        assert first_gpu.called
 
 
 def test_the_users_own_preallocation_stands(started, monkeypatch):

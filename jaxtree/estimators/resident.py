@@ -11,13 +11,13 @@ import numpy as np
 from jax import Array
 
 from jaxtree import predict
-from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Column, Kind, Schema
 from jaxtree.data.tables import Stream, Table
 from jaxtree.kernels.binning import Binned, bin_table
-from jaxtree.kernels.xla.arrays import take
+from jaxtree.kernels.xla.arrays import padded, take
 from jaxtree.kernels.xla.binning import Binner, DeviceMatrix
 from jaxtree.kernels.xla.shards import Shards
+from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import Block, DeviceTable
 from jaxtree.kernels.xla.traverse import descend, look_up, mean
 from jaxtree.runtime.programs import exact
@@ -37,7 +37,8 @@ def bin_on_device(
     return binned._replace(narrow=binned.narrow.finished(), wide=binned.wide.finished())
 
 
-def learn_schema(table: DeviceTable, categorical_features: Any, guarded: bool) -> tuple[Schema, DeviceTable]:
+def learn_schema(table: Table, categorical_features: Any, guarded: bool) -> tuple[Schema, Table]:
+    assert isinstance(table, DeviceTable)
     schema = Schema.of_numbers(table.shape[1])
     if isinstance(categorical_features, str) or not len(categorical_features):
         return schema, table
@@ -45,12 +46,12 @@ def learn_schema(table: DeviceTable, categorical_features: Any, guarded: bool) -
 
     from jaxtree.data import columns, frames
 
-    nominal = frames.nominal_names(categorical_features, schema.names)
+    nominal, is_bool = frames.nominal_names(categorical_features, schema.names), table.dtype == bool
     learned = tuple(
-        columns.describe(column.name, pd.Series(table.distinct(at)), True, guarded)
-        if column.name in nominal
-        else column
-        for at, column in enumerate(schema.columns)
+        columns.describe(name, pd.Series(table.distinct(at)), True, guarded)
+        if name in nominal
+        else Column(name, Kind.BOOL if is_bool else Kind.NUMBER)
+        for at, name in enumerate(schema.names)
     )
     return Schema(learned, named=False), table.following(learned)
 
@@ -66,8 +67,7 @@ def can_follow(schema: Schema) -> bool:
 class Predictor:
     """The predictions of some trees for a JAX array, on its device and in the caller's precision."""
 
-    def __init__(self, trees: Sequence[Tree], X: Array, schema: Schema, model_name: str) -> None:
-        follow_schema(np.full((1, X.shape[1]), np.nan), schema, model_name)  # for its errors and warnings
+    def __init__(self, trees: Sequence[Tree], X: Array, schema: Schema) -> None:
         (self._device,) = X.devices()
         self._trees, self._shards = trees, Shards([self._device])
         self._table = DeviceTable(X, self._device, schema.columns)
@@ -121,7 +121,8 @@ class Predictor:
         nodes, is_spread = descend(self._shards, tree, block.values)
         outputs = look_up(self._shards, tree, predict.node_outputs, nodes)
         if predict.spreads(tree) and len(rows := np.flatnonzero(self._shards.fetch(is_spread)[: block.shape[0]])):
-            return outputs.at[rows].set(predict.outputs(tree, np.ascontiguousarray(block[rows, :])))
+            rows = padded(rows, size_class(len(rows), 64, 2), rows[0])
+            return outputs.at[rows].set(predict.outputs(tree, block.fetch(rows)))
         return outputs
 
 

@@ -66,9 +66,10 @@ def place(device: Any, kernel: str, n_cells: int = 0, home: "jax.Device | None" 
 
 def device_of(X: Any) -> "jax.Device | None":
     """The one device that holds X, if it is a JAX matrix of real numbers. This never imports JAX."""
-    jax = sys.modules.get("jax")
+    jax: Any = sys.modules.get("jax")
     # Another thread may be partway through importing it.
-    if jax is None or not isinstance(X, getattr(jax, "Array", ())) or isinstance(X, jax.core.Tracer):
+    is_array = isinstance(X, getattr(jax, "Array", ())) and not isinstance(X, jax.core.Tracer)
+    if not is_array:
         return None
     is_table = X.ndim == 2 and X.size and jax.numpy.isdtype(X.dtype, ("bool", "integral", "real floating"))
     return next(iter(X.devices())) if is_table and len(X.devices()) == 1 else None

@@ -57,17 +57,22 @@ class Block:
     def __init__(self, shards: Shards, values: Array, n_rows: int) -> None:
         self._shards, self.values, self.shape = shards, values, (n_rows, values.shape[1])
 
-    def __getitem__(self, cells: tuple[np.ndarray, Any]) -> np.ndarray:
-        """Brings the listed rows to the host."""
-        rows, columns = cells
-        return _fetch_rows(self._shards, self.values, rows, {})[:, columns]
+    def __getitem__(self, cells: tuple[np.ndarray, int]) -> np.ndarray:
+        """Brings one feature of the listed rows to the host."""
+        rows, feature = cells
+        with exact():
+            return _fetch_rows(self._shards, self.values[:, feature], rows, {})
+
+    def fetch(self, rows: np.ndarray) -> np.ndarray:
+        return _fetch_rows(self._shards, self.values, rows, {})
 
 
 class DeviceTable(Table):
     def __init__(self, array: Array, device: jax.Device, columns: Sequence[Column] = ()) -> None:
         """Levels of `columns` are read as their codes. They must be numbers."""
         self.device, self.shape, self._shards = device, (array.shape[0], array.shape[1]), Shards([device])
-        self._array = self._shards.share(array)
+        self._array, self.dtype = self._shards.share(array), array.dtype
+        self._step = max(64, DEVICE_BLOCK_CELLS // max(self.shape[1], 16))
         with exact():
             dtype = jax.eval_shape(_widened, array).dtype
         coded = {at: column for at, column in enumerate(columns) if column.kind in (Kind.NOMINAL, Kind.ORDINAL)}
@@ -82,14 +87,13 @@ class DeviceTable(Table):
         return DeviceTable(self._array, self.device, columns)
 
     def blocks(self) -> list[slice]:
-        step = max(64, DEVICE_BLOCK_CELLS // max(self.shape[1], 16))
-        return [slice(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+        return [slice(start, min(start + self._step, len(self))) for start in range(0, len(self), self._step)]
 
     def read(self, rows: Rows, columns: slice = EVERY) -> Any:
         """One of `blocks`, as a `Block`."""
         assert isinstance(rows, slice) and columns == EVERY
         n_rows = rows.stop - rows.start
-        height = min(size_class(n_rows, 1024), max(n_rows, DEVICE_BLOCK_CELLS // max(self.shape[1], 16)))
+        height = min(size_class(n_rows, 1024), self._step)
         values = self._shards.run(read_rows, height, self._array, np.int64(rows.start), self._codings)
         return Block(self._shards, values, n_rows)
 
@@ -103,7 +107,8 @@ class DeviceTable(Table):
         with exact():
             values = _widened(self._array[:, feature])
             keys, values = lax.sort((_ordered(values), values), num_keys=1)
-            return self._shards.fetch(take(values, jnp.flatnonzero(jnp.append(keys[:-1] != keys[1:], True))))
+            found = self._shards.fetch(take(values, jnp.flatnonzero(jnp.append(keys[:-1] != keys[1:], True))))
+        return found.astype(bool) if self.dtype == bool else found
 
 
 def _fetch_rows(shards: Shards, array: Array, rows: np.ndarray, codings: dict[int, Coding]) -> np.ndarray:
