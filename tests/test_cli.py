@@ -351,3 +351,13 @@ def test_a_tree_that_is_pruned_to_its_root_says_so():
     rng = np.random.default_rng(0)
     pd.DataFrame({"x": rng.random(200), "y": rng.random(200)}).to_csv("noise.csv", index=False)
     assert "every row gets the same prediction" in run("train noise.csv --target y")
+
+
+@pytest.mark.parametrize(("then", "now"), [("shares", "percent"), ("percent", "shares")])
+def test_shares_and_percentages_are_not_mistaken_for_each_other(then, now):
+    write("shares", "rate,y\n0.1,low\n0.9,high\n")
+    write("percent", "rate,y\n10%,low\n90%,high\n")
+    write("blank", "rate,y\n,low\n")
+    run(f"train {then} --target y {EXACT} -o model")
+    assert predicted(f"model {then}") == ["low", "high"] and len(predicted("model blank")) == 1
+    assert re.search("'rate' was .* in training, and is now", run(f"predict model {now}", ok=False))

@@ -32,11 +32,15 @@ def reader(path, columns=None, holds=None, **options):
     return file.select(dict(zip(names, file.find(names), strict=True)), holds)
 
 
+def whole(reader):
+    return pa.Table.from_batches(reader.scan(lambda batch: batch), reader.schema)
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="data.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return reader(tmp_path / name, **options).read().to_pydict()
+        return whole(reader(tmp_path / name, **options)).to_pydict()
 
     return read
 
@@ -301,7 +305,7 @@ def test_workbook(tmp_path):
     for row in [["Sales"], [], [*VALUES, *codes], *zip(*(VALUES | codes).values(), strict=True)]:
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
-    assert reader(tmp_path / "a.xlsx").read().to_pydict() == VALUES | {"code": ["007", "7", "X1"]}
+    assert whole(reader(tmp_path / "a.xlsx")).to_pydict() == VALUES | {"code": ["007", "7", "X1"]}
     assert reader(tmp_path / "a.xlsx", sheet="Sheet").schema.names == ["Read me first"]
     with pytest.raises(ValueError, match="'Sheet', 'data'"):
         reader(tmp_path / "a.xlsx", sheet="other")
@@ -312,16 +316,16 @@ def test_arff(read, tmp_path):
     head += '@attribute d date "yyyy-MM-dd"\n@attribute y string\n@data\n'
     found = read(head + "是,1.5,2024-01-15,007\n'x, y',?,?,NA\n", "a.arff")
     assert found == {"a b": ["是", "x, y"], "n": [1.5, None], "d": [datetime(2024, 1, 15), None], "y": ["007", "NA"]}
-    assert reader(tmp_path / "a.arff").read()["a b"].chunk(0).dictionary.to_pylist() == ["是", "x, y", "unused"]
+    assert whole(reader(tmp_path / "a.arff"))["a b"].chunk(0).dictionary.to_pylist() == ["是", "x, y", "unused"]
     with pytest.raises(ValueError, match="line 8"):
         read(head + "other,1,?,a\n", "a.arff")
 
 
 def test_parquet_keeps_its_types(tmp_path):
     parquet.write_table(pa.table({"x": [b"1", b" 2"], "t": [time(1), None], "y": [1, 2]}), tmp_path / "a[1].parquet")
-    found = reader(tmp_path / "a[1].parquet").read().to_pydict()
+    found = whole(reader(tmp_path / "a[1].parquet")).to_pydict()
     assert found == {"x": ["1", " 2"], "t": [timedelta(hours=1), None], "y": [1, 2]}
-    found = reader(tmp_path / "a[1].parquet", holds={"x": Holds.NUMBER, "y": Holds.TEXT}).read().to_pydict()
+    found = whole(reader(tmp_path / "a[1].parquet", holds={"x": Holds.NUMBER, "y": Holds.TEXT})).to_pydict()
     assert (found["x"], found["y"]) == ([1, 2], ["1", "2"])
 
 
@@ -330,7 +334,7 @@ def test_a_folder_is_one_table(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         parquet.write_table(pa.table({"y": cells}), tmp_path / f"{name}.parquet", row_group_size=1)
     (tmp_path / "_SUCCESS").touch()
-    assert reader(tmp_path).read().to_pydict() == {"y": [1, 2, 3.5, None], "k": ["a", "a", "a", "b"]}
+    assert whole(reader(tmp_path)).to_pydict() == {"y": [1, 2, 3.5, None], "k": ["a", "a", "a", "b"]}
     parquet.write_table(pa.table({"z": [1]}), tmp_path / "k=b/part-1.parquet")
     with pytest.raises(ValueError, match=r"part-1\.parquet"):
         reader(tmp_path)

@@ -72,7 +72,6 @@ class ModelInput:
     def batches(self) -> Iterator[Rows]:
         """At least one, though it may have no rows."""
         schema, n_rows = self._reader.schema, 0
-        self._refuse_other_units()
         with Progress(True, "predicting", "rows") as progress:
             for batch in self._reader.batches():
                 yield self._rows(batch)
@@ -113,12 +112,18 @@ class ModelInput:
             return names
         raise ValueError(f"{data} has no header and {width} columns, where training had {len(trained or own)}.")
 
-    def _refuse_other_units(self) -> None:
-        for name, unit in self._memory.get("units", {}).items():
-            if name in self._reader.spellings and (now := self._reader.spellings[name].unit) not in ("", unit):
-                raise ValueError(f"Column {name!r} was in {unit!r} in training, and is now in {now!r}. Convert it.")
+    def _refuse_other_unit(self, name: str) -> None:
+        """A unit may be left unwritten, but for %: a workbook holds 45% as 0.45, and its CSV export as 45%."""
+        then, spelling = self._memory.get("units", {}).get(name, ""), self._reader.spellings.get(name)
+        now = spelling.unit if spelling else ""
+        if then != now and ((then and now) or "%" in (then, now)):
+            was, has = (f"in {unit!r}" if unit else "without a unit" for unit in (then, now))
+            raise ValueError(f"Column {name!r} was {was} in training, and is now {has}. Convert it.")
 
     def _rows(self, batch: pa.RecordBatch) -> Rows:
+        for column in self._columns:
+            if batch[column.name].null_count < len(batch):
+                self._refuse_other_unit(column.name)
         values = {column.name: self._values(column, batch[column.name]) for column in self._columns}
         # A column that the model left out is never read, but a model without names counts its columns.
         frame = pd.DataFrame({name: values.get(name, 0) for name in self._model.schema_.names}, range(len(batch)))

@@ -97,10 +97,6 @@ class Reader:
         self._held = held if n_bytes <= HELD_BYTES else None
         return summaries
 
-    def read(self) -> pa.Table:
-        """The whole table."""
-        return pa.Table.from_batches(self.scan(lambda batch: batch), self.schema)
-
     def _pass(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         names = names or list(self._columns)
         # A column that is wanted twice, once as text, has to come as text.
