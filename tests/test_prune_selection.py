@@ -65,6 +65,28 @@ def test_the_true_tree_is_found_under_noise(how):
     assert sum(level.depth == 0 for level in model.fit_report_.levels) == 1
 
 
+@pytest.mark.parametrize("how", ["cv", "holdout"])
+@pytest.mark.parametrize(("risk", "n_leaves"), [(0.35, 2), (0.02, 1)])
+def test_a_split_that_changes_no_vote_is_kept_if_it_finds_a_rare_class(how, risk, n_leaves):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 3))
+    y = rng.random(8000) < np.where(X[:, 0] > 1, risk, 0.02)
+    model = DecisionTreeClassifier(ccp_alpha=how).fit(X, y)
+    assert model.get_n_leaves() == n_leaves and model.cv_loss_ == "Brier score"
+    assert model.predict_proba([[0, 0, 0], [2, 0, 0]])[:, 1] == pytest.approx([0.02, risk], rel=0.2)
+    assert model.cv_results_["mean_loss"][-1] == pytest.approx(2 * y.var(), rel=0.02)
+
+
+@pytest.mark.parametrize(("rate", "n_leaves"), [(0.12, 2), (0.03, 1)])
+def test_rows_that_every_tree_misses_do_not_hide_a_split(rate, n_leaves):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (5000, 3))
+    claims = rng.poisson(np.where(X[:, 0], rate, 0.03))
+    model = DecisionTreeRegressor(ccp_alpha="cv").fit(X, claims)
+    assert model.get_n_leaves() == n_leaves
+    assert model.predict([[0, 0, 0], [1, 0, 0]]) == pytest.approx([0.03, rate], rel=0.25)
+
+
 def test_folds_are_even_in_each_class_and_follow_no_period():
     classes = np.random.default_rng(0).choice(3, 5000, p=[0.9, 0.097, 0.003])
     counts = pd.crosstab(classes, selection.deal_folds(5000, classes))

@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 from jaxtree.runtime.processes import ALONE, Processes
 
 MAX_CLASSES = 2**16  # labels are uint16
-MAX_MAGNITUDE = 1e100  # above this a target's square, or a sum of weights times it, overflows
+MAX_MAGNITUDE = 1e150  # above this a target's square, or a sum of weights times it, overflows
 NUMBER_OBJECTS = "boolean", "integer", "floating", "mixed-integer-float"  # as pandas calls them
 
 

@@ -72,7 +72,8 @@ class Prunable(Estimator):
         folds = CrossValidation(training.data, sample, isinstance(self, Classifier), aside.grow, training.workers)
         collapses = collapse_alphas(tree)
         path = weakest_links(tree, collapses)
-        scores = folds.score(path.alphas, FOLDS_HELD[self.ccp_alpha], training.verbose)
+        loss, scores = folds.score(path.alphas, FOLDS_HELD[self.ccp_alpha], training.verbose)
+        self.cv_loss_ = loss.value
         self.cv_results_ = {"ccp_alpha": path.alphas, "n_leaves": path.n_leaves, **scores._asdict()}
         self.ccp_alpha_ = float(path.alphas[scores.chosen()]) if tree.n_node_samples[0] >= FEWEST_ROWS else 0.0
         return cut_at(tree, collapses, self.ccp_alpha_)
@@ -86,7 +87,8 @@ class Prunable(Estimator):
     def _copy(self) -> Self:
         """A deep copy, less the tree and how its alpha was chosen. A schema never changes, and a device has no copy."""
         model = copy.copy(self)
-        own = {name: value for name, value in vars(self).items() if name not in ("tree_", "ccp_alpha_", "cv_results_")}
+        dropped = "tree_", "ccp_alpha_", "cv_loss_", "cv_results_"
+        own = {name: value for name, value in vars(self).items() if name not in dropped}
         model.__dict__ = copy.deepcopy(own, {id(value): value for value in (own.get("schema_"), self.device)})
         return model
 

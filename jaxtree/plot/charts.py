@@ -29,11 +29,11 @@ def plot_importances(model: Any, max_features: int | None = 20, *, ax: Any = Non
 
 def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     """Leaves and loss against alpha: the held-out loss if the fit chose alpha, and otherwise the training cost."""
-    is_class = View.of(model).classes is not None
+    View.of(model)  # refuses all but one fitted tree
     ax = canvas.axes(ax)
     if results := getattr(model, "cv_results_", None):
         alphas, n_leaves, loss = results["ccp_alpha"], results["n_leaves"], results["mean_loss"]
-        name = "held-out error rate" if is_class else "held-out squared error"
+        name = f"held-out {getattr(model, 'cv_loss_', 'loss')}"
     else:
         path = model.cost_complexity_pruning_path()
         alphas, n_leaves, loss, name = path.ccp_alphas, path.n_leaves, path.impurities, "impurity of the leaves"

@@ -11,7 +11,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
 from jaxtree.prune.path import TIE, collapse_alphas
-from jaxtree.prune.validation import Losses, Truth, node_losses
+from jaxtree.prune.validation import Loss, Losses, Truth, node_losses
 from jaxtree.runtime.report import Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
@@ -63,26 +63,32 @@ class CrossValidation:
     grow: Callable[[Sequence[Sample]], list[Tree]]
     workers: Workers
 
-    def score(self, alphas: np.ndarray, n_folds: int, verbose: bool) -> Scores:
+    def score(self, alphas: np.ndarray, n_folds: int, verbose: bool) -> tuple[Loss, Scores]:
         """Score a path's alphas on the first `n_folds` folds, from one tree a fold."""
         rows, processes, weights = self.sample.row_indices(len(self.data)), self.data.processes, self.sample.weights
         own, n_rows = processes.span(len(rows))
-        if n_rows == 1:  # the tree is a leaf, and no row can be spared
-            return Scores(*np.zeros((2, 1)))
         target = processes.join((self.data.target.labels.codes if self.is_class else self.data.target.values)[rows])
         truth = Truth.of(target, processes.join(np.ones(len(rows)) if weights is None else weights), self.is_class)
+        if n_rows == 1:  # the tree is a leaf, and no row can be spared
+            return truth.loss, Scores(*np.zeros((2, 1)))
         folds, n_folds = deal_folds(n_rows, target if self.is_class else None), min(n_folds, n_rows)
-        sums = np.zeros((3, len(alphas)))
+        trees = []
         with Progress(verbose, "pruning", "folds", n_folds) as progress:
-            for fold, tree in enumerate(self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS)):
+            for tree in self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS):
+                trees.append(tree)
+                progress.advance()
+
+        def held_out(truth: Truth) -> Scores:
+            sums = np.zeros((3, len(alphas)))
+            for fold, tree in enumerate(trees):
                 held = np.flatnonzero(folds[own] == fold)
-                add = partial(
-                    node_losses, tree, self.data.as_table(rows[held]), truth.take(own.start + held), self.workers
-                )
+                table, wanted = self.data.as_table(rows[held]), truth.take(own.start + held)
+                add = partial(node_losses, tree, table, wanted, self.workers)
                 losses = processes.in_turn(add, Losses(*np.zeros((2, tree.node_count, 3))))
                 sums += _along_path(tree, losses, fold_alphas(alphas))
-                progress.advance()
-        return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
+            return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
+
+        return _judge(held_out, truth)
 
     def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int, batched: bool) -> Iterator[Tree]:
         def without(fold: int) -> Sample:
@@ -92,6 +98,21 @@ class CrossValidation:
         step = n_folds if batched else 1
         for first in range(0, n_folds, step):
             yield from self.grow([without(fold) for fold in range(first, first + step)])
+
+
+def _judge(held_out: Callable[[Truth], Scores], truth: Truth) -> tuple[Loss, Scores]:
+    """The plain scores, unless they would give up every split. Then finer ones have the last word.
+
+    The error rate cannot see a split that changes no vote. And a rare class or a long tail widens the standard error
+    by rows that every tree gets wrong alike.
+    """
+    scores = held_out(truth)
+    if scores.chosen() < len(scores.mean_loss) - 1:
+        return truth.loss, scores
+    if truth.loss is Loss.ERROR:
+        truth = truth._replace(loss=Loss.BRIER)
+        scores = held_out(truth)
+    return truth.loss, scores._replace(standard_error=held_out(truth._replace(less_root=True)).standard_error)
 
 
 def _along_path(tree: Tree, losses: Losses, alphas: np.ndarray) -> np.ndarray:
@@ -106,6 +127,6 @@ def _along_path(tree: Tree, losses: Losses, alphas: np.ndarray) -> np.ndarray:
 def _summarise(sums: np.ndarray, weights: np.ndarray, unit: float) -> Scores:
     """The weighted mean of the rows' losses and its standard error. Neither depends on the scale of the weights."""
     linear, cross, square = sums
-    mean = linear.clip(0) / weights.sum()
+    mean = linear / weights.sum()
     spread = square - 2 * mean * cross + mean * mean * np.square(weights).sum()
-    return Scores(mean * unit**2, np.sqrt(spread.clip(0)) / weights.sum() * unit**2)
+    return Scores(mean.clip(0) * unit**2, np.sqrt(spread.clip(0)) / weights.sum() * unit**2)

@@ -1,29 +1,38 @@
 """The losses of a tree's nodes on rows that it was not grown on, and reduced-error pruning."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxtree.data.tables import Table
-from jaxtree.kernels.numba.jit import kernel
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.predict import arrivals
 from jaxtree.prune.path import TIE
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
 
+class Loss(StrEnum):
+    ERROR = "error rate"
+    BRIER = "Brier score"  # the squared error of the class shares, summed over the classes
+    SQUARED = "squared error"
+
+
 class Truth(NamedTuple):
-    """What rows should be given. A wrong class loses 1, and a number loses its squared error."""
+    """What rows should be given, and what they lose by another answer."""
 
     values: np.ndarray  # float64: targets, or the indices of classes
     weights: np.ndarray  # the largest is 1
-    is_class: bool
+    loss: Loss
     unit: float  # losses are counted in its square, so that their own squares stay finite
+    less_root: bool = False  # whether each row's loss is counted from what it loses at the root
 
     @classmethod
     def of(cls, values: np.ndarray, weights: np.ndarray | None, is_class: bool) -> "Truth":
         weights = np.ones(len(values)) if weights is None else weights / weights.max()
-        return cls(values.astype(float), weights, is_class, 1.0 if is_class else float(np.ptp(values)) or 1.0)
+        loss, unit = (Loss.ERROR, 1.0) if is_class else (Loss.SQUARED, float(np.ptp(values)) or 1.0)
+        return cls(values.astype(float), weights, loss, unit)
 
     def take(self, rows: np.ndarray) -> "Truth":
         return self._replace(values=self.values[rows], weights=self.weights[rows])
@@ -38,12 +47,12 @@ class Losses(NamedTuple):
 
 def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers, earlier: Losses | None = None) -> Losses:
     """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
-    answers = tree.vote.astype(float) if truth.is_class else tree.output[:, 0].copy()
+    answers, is_class = _answers(tree, truth.loss), truth.loss is not Loss.SQUARED
     losses, blocks = earlier or Losses(*np.zeros((2, tree.node_count, 3))), table.blocks()
     arrived = workers.map(lambda rows: arrivals(tree, table.read(rows)), blocks)
     for rows, (row, node, share) in zip(blocks, arrived, strict=True):
         values, weights = truth.values[rows][row], truth.weights[rows][row] * share
-        _climb(node, values, weights, truth.is_class, truth.unit, answers, tree.parent, *losses)
+        _climb(node, values, weights, is_class, truth.unit, truth.less_root, answers, tree.parent, *losses)
     return losses
 
 
@@ -55,17 +64,31 @@ def reduce_error(tree: Tree, losses: Losses) -> Tree:
     return tree.cut(as_leaf <= least * (1 + TIE))
 
 
+def _answers(tree: Tree, loss: Loss) -> np.ndarray:
+    """[nodes, outputs]: each node's mean, or what a row of each class loses there."""
+    if loss is Loss.ERROR:
+        return 1.0 * (tree.vote[:, None] != np.arange(tree.output.shape[1]))
+    if loss is Loss.BRIER:
+        return 1 - 2 * tree.output + np.square(tree.output).sum(1, keepdims=True)
+    return tree.output.copy()
+
+
+@helper
+def _loss(answers: np.ndarray, node: int, value: float, is_class: bool, unit: float) -> float:
+    return answers[node, int(value)] if is_class else ((answers[node, 0] - value) / unit) ** 2
+
+
 @kernel
 def _climb(
-    stops: np.ndarray, values: np.ndarray, weights: np.ndarray, is_class: bool, unit: float,
+    stops: np.ndarray, values: np.ndarray, weights: np.ndarray, is_class: bool, unit: float, less_root: bool,
     answers: np.ndarray, parent: np.ndarray, reaching: np.ndarray, stopping: np.ndarray,
 ) -> None:  # fmt: skip
     """Charge each row to every node from where it stopped up to the root."""
     for row in range(len(stops)):
         node, weight = stops[row], weights[row]
+        base = _loss(answers, 0, values[row], is_class, unit) if less_root else 0.0
         while node >= 0:
-            miss = (answers[node] - values[row]) / unit
-            loss = weight * (np.float64(miss != 0) if is_class else miss * miss)
+            loss = weight * (_loss(answers, node, values[row], is_class, unit) - base)
             for column, term in enumerate((loss, weight * loss, loss * loss)):
                 reaching[node, column] += term
                 if node == stops[row]:
