@@ -16,7 +16,7 @@ from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.target import check_weights, weigh_classes
 from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import bin_on_host
+from jaxtree.estimators.binning import read_and_bin
 from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.predict import map_blocks
@@ -110,7 +110,7 @@ class Estimator(BaseEstimator, ABC):
     ) -> tuple[BinnedDataset, np.ndarray | None]:
         if isinstance(X, BinnedDataset):
             return X, _reweighted(X, y, sample_weight)
-        data = bin_on_host(X, y, sample_weight, self.max_bins, self.categorical_features, placement, workers, report)
+        data = read_and_bin(X, y, sample_weight, self.max_bins, self.categorical_features, placement, workers, report)
         return data, data.weight
 
     def _require_same_fit(self, X: Any, processes: Processes) -> None:

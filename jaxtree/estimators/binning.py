@@ -54,12 +54,12 @@ def bin_dataset(
         placement = place_for(X, device, kernel)
     with processes.together(), Workers(n_jobs) as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
-        data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
+        data = read_and_bin(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
     data.target.detach()
     return SavableDataset.of(data, placement.device)
 
 
-def bin_on_host(
+def read_and_bin(
     X: Any,
     y: Any,
     sample_weight: Any,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import bin_on_host
+from jaxtree.estimators.binning import read_and_bin
 from jaxtree.estimators.cart import CLASS_CRITERIA
 from jaxtree.grow.root import survey_root
 from jaxtree.grow.settings import Sample, Settings
@@ -36,7 +36,7 @@ def split_scores(
     placement = place("cpu", "auto")
     with Workers() as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
-        data = bin_on_host(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
+        data = read_and_bin(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
         root = survey_root(data, settings, Sample.of(data.weight), placement, workers)
     columns = {
         "gain": root.gain,

@@ -12,7 +12,8 @@ from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
 
 BUDGET_BYTES = 256 << 20
 STRIPE_BYTES = 256 << 10  # columns are taken in stripes whose sums stay in cache
-THREADED_CELLS = 1 << 19
+RUN_CELLS = 1 << 20  # less than this is not worth a thread
+RUNS_A_THREAD = 4
 AHEAD = 32  # entries
 NONE = -1
 
@@ -35,10 +36,13 @@ class Store:
         size, n_columns = int(cell_start[-1]), len(cell_start) - 1
         # A whole histogram pays once a node has more values to add than the histogram has sums to clear and read.
         self._least_entries = max(64, size // max(n_columns, 1))
-        affordable = BUDGET_BYTES // max(size * space.sum_dtype.itemsize, 1) - space.workers.count
+        n_bytes, threads = max(size * space.sum_dtype.itemsize, 1), space.workers.count
+        # More runs than threads even out their ends, but each run needs a histogram.
+        self._most_runs = threads * (RUNS_A_THREAD if threads > 1 and n_bytes <= STRIPE_BYTES else 1)
+        affordable = BUDGET_BYTES // n_bytes - self._most_runs
         wanted = 0 if space.plan.draws_features or not size else n_entries // self._least_entries
         self._most_nodes = max(0, min(affordable // 2, wanted))
-        n_slots = self._most_nodes and 2 * self._most_nodes + space.workers.count
+        n_slots = self._most_nodes and 2 * self._most_nodes + self._most_runs
         self.sums = np.empty((n_slots, size), space.sum_dtype)
         stripe = cell_start[:-1] // (STRIPE_BYTES // space.sum_dtype.itemsize)
         self._stripes = np.append(np.flatnonzero(np.diff(stripe, prepend=-1)), n_columns)
@@ -78,22 +82,22 @@ class Store:
         spare: np.ndarray,
         entries: Entries,
     ) -> None:
-        """Each thread takes an equal run of the entries. Where one begins inside a node, it uses a spare slot."""
+        """The entries are cut into equal runs. One that begins inside a node adds that part to a spare slot."""
         space, ends = self._space, sizes.cumsum()
         total = int(ends[-1])
-        count = space.workers.count if total * space.matrix.narrow.shape[1] >= THREADED_CELLS else 1
-        bounds = [total * thread // count for thread in range(count + 1)]
+        count = min(self._most_runs, total * space.matrix.narrow.shape[1] // RUN_CELLS + 1)
+        bounds = [total * run // count for run in range(count + 1)]
         shape = space.matrix, self._stripes, space.plan.n_channels, space.plan.rule.counts_rows, self.sums
         nodes = starts, sizes, ends, slots, minuends
         begun = space.workers.map(
-            lambda thread: accumulate(bounds[thread], bounds[thread + 1], spare[thread], *nodes, *shape, *entries),
+            lambda run: accumulate(bounds[run], bounds[run + 1], spare[run], *nodes, *shape, *entries),
             range(count),
         )
-        for thread, node in enumerate(begun):
+        for run, node in enumerate(begun):
             if node != NONE:
-                self.sums[slots[node]] += self.sums[spare[thread]]
+                self.sums[slots[node]] += self.sums[spare[run]]
                 if minuends[node] != NONE:
-                    self.sums[minuends[node]] -= self.sums[spare[thread]]
+                    self.sums[minuends[node]] -= self.sums[spare[run]]
 
 
 @helper

@@ -90,4 +90,4 @@ class Workspace:
         if self.workers.count == 1 or pieces.stop[-1] - pieces.start[0] < THREADED_ENTRIES:
             work(0, len(pieces.node))
         else:
-            self.workers.map(lambda batch: work(*batch), batches(pieces.stop - pieces.start, 2 * self.workers.count))
+            self.workers.map(lambda batch: work(*batch), batches(pieces.stop - pieces.start, 4 * self.workers.count))
