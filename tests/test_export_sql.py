@@ -179,3 +179,12 @@ def test_what_sql_cannot_say_is_refused():
     assert in_sqlite(export_sql(model, columns={"A": "t.big"}), pd.DataFrame({"big": [1, 0]})) == [1, 0]
     with pytest.raises(ValueError, match="NUL"):
         export_sql(DecisionTreeClassifier().fit(pd.DataFrame({"a\0": [0, 1]}), [0, 1]))
+
+
+def test_numbers_that_sqlite_imported_as_text_are_compared_as_numbers():
+    X = pd.DataFrame({"x": [2.0, 9.0, 10.0, 100.0, 300.0, 1000.0, 2000.0]})
+    model = DecisionTreeClassifier().fit(X, list("aabbccc"))
+    with closing(sqlite3.connect(":memory:")) as database:
+        X.astype(str).to_sql("imported", database)
+        found = database.execute(f"SELECT {export_sql(model)} FROM imported").fetchall()
+    assert [name for (name,) in found] == list("aabbccc")

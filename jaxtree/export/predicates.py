@@ -43,8 +43,7 @@ class Predicates:
             return f"{self._source(column)} = {literal(low is not None)}"
         tests = [] if low is None else [f"{self._value(column)} > {_bound(column, low)}"]
         if high < math.inf:
-            value = self._source(column) if column.kind is Kind.NUMBER else self._value(column)
-            tests.append(f"{value} <= {_bound(column, high)}")
+            tests.append(f"{self._value(column)} <= {_bound(column, high)}")
         return " AND ".join(tests)
 
     def _level_passes(self, condition: Condition) -> str:
