@@ -183,8 +183,8 @@ def test_what_sql_cannot_say_is_refused():
 
 def test_numbers_that_sqlite_imported_as_text_are_compared_as_numbers():
     X = pd.DataFrame({"x": [2.0, 9.0, 10.0, 100.0, 300.0, 1000.0, 2000.0]})
-    model = DecisionTreeClassifier().fit(X, list("aabbccc"))
+    model = DecisionTreeClassifier().fit(X, list("aabbbbb"))
     with closing(sqlite3.connect(":memory:")) as database:
         X.astype(str).to_sql("imported", database)
         found = database.execute(f"SELECT {export_sql(model)} FROM imported").fetchall()
-    assert [name for (name,) in found] == list("aabbccc")
+    assert [name for (name,) in found] == list("aabbbbb")
