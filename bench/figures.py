@@ -8,6 +8,7 @@ from bench.tables import Unavailable
 
 SCORE_MARGIN = 0.01
 HISTOGRAM_BYTES = 512e6
+SEVERAL_TREES = {"lightgbm-each-class"}  # raced for time, but no one tree is held to its score
 
 Entry = dict[str, Any]
 

@@ -66,7 +66,7 @@ def csv(name: str, task: Task) -> dict[str, Any]:
 def first_compilation(task: Task) -> dict[str, Any]:
     """How much longer the first fit takes than the second, with empty caches."""
     with _saved_arrays(task) as folder:
-        empty = {"JAXTREE_CACHE": str(folder / "xla"), "NUMBA_CACHE_DIR": str(folder / "numba")}
+        empty = {"JAXTREE_CACHE": str(folder / "cache")}
         output = python("-c", _fill(LOAD + FIT_TWICE, task), len(task.table.y), cwd=folder, env=os.environ | empty)
     first, second = map(float, output.split())
     return {"seconds": first - second, "first_seconds": first}

@@ -3,7 +3,7 @@
 import traceback
 from typing import Any
 
-from bench.figures import FIGURES, is_worse, rival
+from bench.figures import FIGURES, SEVERAL_TREES, is_worse, rival
 from bench.measures import MEASURES, Bench
 from bench.tables import Unavailable
 from bench.workloads import Workload
@@ -34,7 +34,8 @@ def _measure(bench: Bench, workload: Workload, peers: list[str]) -> dict[str, An
 
     others = {name: entry | {"worse": name in peers and is_worse(entry, ours)} for name, entry in others.items()}
     against = rival(others)
-    ours = ours | {"worse": against in peers and is_worse(ours, others[against])}
+    one_tree = rival({name: entry for name, entry in others.items() if name not in SEVERAL_TREES})
+    ours = ours | {"worse": one_tree in peers and is_worse(ours, others[one_tree])}
     row = {"shape": task.table.X.shape, "ours": ours, "others": others, "against": against, "absent": absent}
     if workload.figure == "speedup" and not against:
         return row

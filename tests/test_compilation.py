@@ -71,7 +71,7 @@ def install(tmp_path):
 
 def run_installed(code, install, **environment):
     home = install.parent / "home"
-    defaults = dict.fromkeys(["JAXTREE_CACHE", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "PYTHONSAFEPATH"])
+    defaults = dict.fromkeys(["JAXTREE_CACHE", "XDG_CACHE_HOME", "PYTHONSAFEPATH"])
     check = f"        assert jaxtree.__path__ == [{str(install)!r}]\n"
     return run_script(
         check + code, install.parent, **defaults | {"HOME": home, "PYTHONDONTWRITEBYTECODE": 1} | environment

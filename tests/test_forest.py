@@ -134,6 +134,11 @@ def test_what_needs_a_bootstrap_says_so(params):
         RandomForestRegressor(bootstrap=False, **params).fit(*mixed_table())
 
 
+def test_a_share_of_weights_that_sum_to_one_is_refused():
+    with pytest.raises(ValueError, match="1 of 400 rows"):
+        RandomForestRegressor(max_samples=0.5).fit(*mixed_table(), sample_weight=1 / 400)
+
+
 EXEMPT = {
     "check_dtype_object": "an object column is nominal, whatever it holds",
     "check_sample_weight_equivalence_on_dense_data": "weights and repeats are drawn alike only on average",

@@ -24,6 +24,8 @@ from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress
 from jaxtree.tree import Tree
 
+FEWEST_DRAWS = 10
+
 FOREST_PARAMETERS = {
     "n_estimators": (whole(1),),
     "bootstrap": (BOOL,),
@@ -110,7 +112,13 @@ class Forest(Estimator):
         weights = None if weights is None else data.processes.join(weights)
         if self.max_samples is None or isinstance(self.max_samples, Integral):
             return Bootstrap(n_rows, int(self.max_samples or n_rows), weights, own)
-        n_draws = max(1, int(self.max_samples * (n_rows if weights is None else weights.sum())))
+        total = n_rows if weights is None else weights.sum()
+        n_draws = max(1, int(self.max_samples * total))
+        if n_draws < min(FEWEST_DRAWS, int(self.max_samples * n_rows)):
+            raise ValueError(
+                f"max_samples={self.max_samples} is a share of the total weight, {total:g}, so each tree would draw "
+                f"{n_draws} of {n_rows:,} rows. Give max_samples as a number of rows."
+            )
         return Bootstrap(n_rows, n_draws, weights, own)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
