@@ -22,14 +22,24 @@ class Record:
     """The levels so far, whose nodes are numbered in turn."""
 
     n_nodes: int = 0
-    measures: list[Measures] = field(default_factory=list)
+    measures: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+    outputs: list[np.ndarray] = field(default_factory=list)
     trees: list[np.ndarray] = field(default_factory=list)
     splits: list[tuple[np.ndarray, ...]] = field(default_factory=list)
 
     def add_nodes(self, nodes: Measures, tree: np.ndarray) -> None:
         self.n_nodes += len(tree)
-        self.measures.append(nodes)
+        self.measures.append((nodes.rows, nodes.weight, nodes.deviation * nodes.span))
+        self.outputs.append(nodes.output)
         self.trees.append(tree)
+
+    def take_outputs(self) -> np.ndarray:
+        """With many classes these are most of the tree, so each level's are let go as soon as they are copied."""
+        joined, stop = np.empty((self.n_nodes, self.outputs[0].shape[1])), self.n_nodes
+        while self.outputs:
+            level = self.outputs.pop()
+            joined[stop - len(level) : stop], stop = level, stop - len(level)
+        return joined
 
     def add_splits(self, nodes: np.ndarray, cuts: np.ndarray, splits: Splits, above: np.ndarray) -> None:
         self.splits.append((nodes, cuts, above, splits.n_branches, splits.missing_branch, *splits.levels))
@@ -38,8 +48,8 @@ class Record:
 def assemble(record: Record, plan: Plan, samples: Sequence[Sample], split_nodes: list[int] | None) -> list[Tree]:
     """`split_nodes`, if given, are the only nodes that keep their splits."""
     criterion = plan.rule.criterion
-    rows, weight, output, deviation, span = _joined(nodes[:5] for nodes in record.measures)
-    impurity = class_impurity(criterion, output, weight) if plan.n_classes else (deviation * span) ** 2
+    (rows, weight, deviation), output = _joined(record.measures), record.take_outputs()
+    impurity = class_impurity(criterion, output, weight) if plan.n_classes else deviation**2
     arrays = {name: np.full(record.n_nodes, value) for name, value in LEAF_FIELDS.items()}
     arrays["level"], arrays["level_branch"] = np.empty((2, 0), np.int32)
     if record.splits:

@@ -37,6 +37,7 @@ def grow(
     lineage = Lineage(np.arange(len(samples)), mix(np.array([sample.seed for sample in samples]), 0))
     best_first = BestFirst(settings.max_leaf_nodes, len(samples)) if settings.max_leaf_nodes else None
     record = _grow_levels(level, plan, settings, lineage, best_first, on_level)
+    del level  # and with it the kernel's histograms
     return assemble(record, plan, samples, best_first.chosen() if best_first else None)
 
 
@@ -66,7 +67,9 @@ def _grow_levels(
         began, depth, first_node = time.perf_counter(), len(record.measures), record.n_nodes
         nodes, frames = measure(level, plan, parent_frames)
         record.add_nodes(nodes, lineage.tree)
-        root_weight = record.measures[0].weight[lineage.tree]
+        if not depth:
+            tree_weight = nodes.weight
+        root_weight = tree_weight[lineage.tree]
 
         chosen = np.flatnonzero(may_split(settings, nodes, depth))
         if len(chosen):

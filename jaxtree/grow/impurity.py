@@ -18,7 +18,10 @@ FEW_ROWS, MANY_ROWS = 64, 4096  # the two shapes that a criterion is compiled fo
 
 
 def class_impurity(criterion: Criterion, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    return _evaluate(impurities, criterion, shares * weight[:, None])
+    parts = [
+        slice(first, first + MANY_ROWS) for first in range(0, len(weight), MANY_ROWS)
+    ]  # never a second copy of all
+    return np.concatenate([_evaluate(impurities, criterion, shares[part] * weight[part, None]) for part in parts])
 
 
 def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
