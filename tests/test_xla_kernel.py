@@ -116,3 +116,13 @@ def test_the_bins_are_the_numba_kernels(dtype, max_bins):
     assert_array_equal(ours.bins.upper, theirs.bins.upper)
     for name in ("narrow", "wide", "has_missing"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), name)
+
+
+@pytest.mark.parametrize("model", [Classifier(max_depth=1), Regressor(max_depth=1)])
+@pytest.mark.parametrize("rare_label", [0, 1])
+def test_rare_levels_can_end_the_left_side_in_a_large_table_without_gaps(model, rare_label):
+    level = np.r_[np.arange(19_400) % 2, 2 + np.arange(600) // 2]
+    y = np.where(level < 2, 1 - rare_label, rare_label)
+    fitted = clone(model).set_params(kernel="xla", categorical_features=[0]).fit(level[:, None], y)
+    assert sorted(fitted.tree_.n_node_samples) == [600, 19_400, 20_000]
+    np.testing.assert_array_equal(fitted.predict(level[:, None]), y)

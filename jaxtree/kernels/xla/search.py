@@ -33,7 +33,8 @@ def judge(how: Judging, histograms: Histograms, missing: Array, context: Array) 
         how.rule,
         Context(*context.T),
         method=METHOD_NAMES[how.method],
-        missing=missing if how.may_miss else None,
+        # The rare levels' merged bin is named after the missing one, and `list_levels` must find it again.
+        missing=missing if how.may_miss or how.guarded else None,
         bins=histograms.bins,
         guarded=how.guarded,
     )
