@@ -21,7 +21,7 @@ from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 
 BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together
-ACCUMULATORS = {"by_bin", "by_rank", "take_census", "add_up"}
+ACCUMULATORS = {"add_by_bin", "by_rank", "take_census"}
 NATIVE_ADD = re.compile(r"\b(?:atom|red)(?:\.\w+)*\.add\.[us](?:32|64)\b")
 SWAP_LOOP = re.compile(r"\batom(?:\.\w+)*\.cas\b")
 

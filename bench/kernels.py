@@ -12,7 +12,8 @@ from jax import Array, lax
 
 from bench.meters import best_of
 from jaxtree import level_histograms, ragged
-from jaxtree.kernels.numba.histograms import NONE, accumulate
+from jaxtree.kernels.family import NO_SLOT
+from jaxtree.kernels.numba.histograms import accumulate
 from jaxtree.kernels.numba.workspace import Matrix
 
 FEATURES = 28
@@ -73,12 +74,12 @@ def numba_loop(shape: Shape, bins: np.ndarray, labels: np.ndarray, nodes: np.nda
     bounds, unused = ragged.offsets(sizes), np.empty(0, np.uint32)
     cell_start = np.arange(FEATURES + 1, dtype=np.uint32) * (shape.bins * shape.classes)
     matrix, sums = Matrix(bins, unused, unused, unused, cell_start), np.zeros((shape.nodes, cell_start[-1]), np.int32)
-    places = bounds[:-1], sizes, bounds[1:], np.arange(shape.nodes), np.full(shape.nodes, NONE)
+    places = bounds[:-1], sizes, bounds[1:], np.arange(shape.nodes), np.full(shape.nodes, NO_SLOT)
     layout = matrix, np.array([0, FEATURES]), shape.classes, False, sums
     entries = rows, labels[rows].astype(np.uint16), None, None
 
     def job() -> np.ndarray:
-        accumulate(0, shape.rows, NONE, *places, *layout, *entries)
+        accumulate(0, shape.rows, NO_SLOT, *places, *layout, *entries)
         return sums.reshape(shape.of_sums)
 
     return job

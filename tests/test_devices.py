@@ -17,6 +17,7 @@ from jaxtree.runtime.devices import GPU_CELLS, PREALLOCATE, place
 CARD = SimpleNamespace(platform="gpu", process_index=0, client=SimpleNamespace(process_index=lambda: 0))
 
 ON_FOUR_DEVICES = """
+from unittest import mock
 import jax
 from checks import assert_same_tree
 from random_tables import Spec, make_table
@@ -24,14 +25,15 @@ from jaxtree import DecisionTreeClassifier, bin_dataset
 from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.kernels.xla import strategy
+from jaxtree.kernels.xla.shards import Shards
 from jaxtree.runtime.devices import place
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
 
 SPECS = [Spec("number", 200, 0.1), Spec("text", 9, 0.1)]
 
-def compare(n_rows, n_classes, settings, samples=(Sample(None, None),)):
-    X, y = make_table(np.random.default_rng(0), n_rows, SPECS, n_classes, noise=0.4)
+def compare(n_rows, n_classes, settings, samples=(Sample(None, None),), specs=SPECS):
+    X, y = make_table(np.random.default_rng(0), n_rows, specs, n_classes, noise=0.4)
     # Sorted, so that some devices have no row of a node, or of a class.
     data = bin_dataset(X.iloc[np.argsort(y)], np.sort(y))
     one, four = place("cpu", "numba"), place(jax.devices(), "auto")
@@ -47,6 +49,9 @@ compare(2_999, 2, Settings(GINI))
 compare(9, 2, Settings(GINI))  # which leaves the last device no row
 compare(999, 3, Settings(ENTROPY, "multiway", "c45", 3, min_branch_weight=2))
 strategy.STRATEGIES["cpu"] = strategy.GPU._replace(small_rows=0)
+with mock.patch.object(Shards, "add_across", autospec=True, side_effect=Shards.add_across) as psum:
+    compare(2_999, 2, Settings(GINI, max_depth=7), specs=[Spec("number", 200, 0.1), Spec("number", 9)])
+assert psum.call_count == 7 and max(len(call.args[1]) for call in psum.call_args_list) > 2  # levels, and their tiles
 folds = [Sample.of(np.arange(2_999) % 3 * 0.3), Sample.of(1.0 * (np.arange(2_999) > 1_700))]
 compare(2_999, 0, Settings(SQUARED_ERROR, max_depth=2), folds)
 """
@@ -136,6 +141,6 @@ def test_a_list_needs_different_devices(count):
         place(jax.devices("cpu")[:1] * count, "auto")
 
 
-def test_four_devices_grow_the_tree_of_one():
+def test_four_devices_grow_the_tree_of_one_with_one_psum_a_level():
     compared = run_script(ON_FOUR_DEVICES, Path(__file__).parent, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=4)
-    assert compared.split() == ["1", "1", "1", "2"]
+    assert compared.split() == ["1", "1", "1", "1", "2"]

@@ -13,7 +13,8 @@ from sklearn.base import clone
 from jaxtree import C45Classifier, ID3Classifier, RandomForestClassifier, bin_dataset
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
-from jaxtree.kernels.xla.cells import NO_SLOT, by_bin
+from jaxtree.kernels.family import NO_SLOT
+from jaxtree.kernels.xla.cells import add_by_bin, by_bin
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import CPU, GPU, STRATEGIES
 
@@ -33,6 +34,8 @@ CASES = {
     "cramped": (CRAMPED, Classifier(max_depth=6), NUMBERS, 2, None),
     "cramped, forest": (CRAMPED, RandomForestClassifier(3, max_depth=3, max_features=2, random_state=0), GAPS, 2, None),
     "subsets": (CPU, Classifier(criterion="entropy"), GAPS, 5, None),
+    "best first": (CPU, Classifier(criterion="entropy", max_leaf_nodes=20), GAPS, 5, None),
+    "least gain": (CPU, Classifier(criterion="entropy", min_impurity_decrease=0.003), GAPS, 5, None),
     "onehot": (CPU, Classifier(criterion="entropy", categorical_split="onehot"), GAPS, 5, None),
     "gain ratio": (CPU, ID3Classifier(criterion="gain_ratio"), GAPS, 5, None),
     "exact and guarded": (CPU, Regressor(), WIDE, 0, None),
@@ -49,6 +52,11 @@ def assert_same_on_both_kernels(model, *data):
     for tree, other in zip(trees(ours), trees(theirs), strict=True):
         assert tree.node_count > 3
         assert_same_tree(tree, other)
+    return ours
+
+
+def spying(method):
+    return mock.patch.object(Shards, method, autospec=True, side_effect=getattr(Shards, method))
 
 
 def numbers(n_rows=3_000, n_classes=2):
@@ -56,12 +64,17 @@ def numbers(n_rows=3_000, n_classes=2):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_tree_is_the_numba_kernels(name, monkeypatch):
+def test_the_tree_is_the_numba_kernels_and_the_host_waits_once_a_level(name, monkeypatch):
     strategy, model, specs, n_classes, weights = CASES[name]
     monkeypatch.setitem(STRATEGIES, "cpu", strategy)
     rng = np.random.default_rng(0)
     X, y = make_table(rng, 3_000, specs, n_classes, noise=0.4)
-    assert_same_on_both_kernels(model, bin_dataset(X, y, make_weights(rng, len(y), weights)))
+    data = bin_dataset(X, y, make_weights(rng, len(y), weights))
+    with spying("fetch") as fetch:
+        fitted = assert_same_on_both_kernels(model, data)
+    # One wait is for the roots' census. The last level is not searched if it is at max_depth, or pure.
+    n_levels = len(fitted.fit_report_.levels) or model.max_depth + 1
+    assert n_levels <= fetch.call_count <= n_levels + (model.max_depth is None)
 
 
 def test_subnormal_targets_are_not_flushed():
@@ -69,18 +82,30 @@ def test_subnormal_targets_are_not_flushed():
     assert_same_on_both_kernels(Regressor(max_depth=4), bin_dataset(X, y * 1e-310))
 
 
-def test_a_level_reads_only_smaller_children_and_waits_twice(monkeypatch):
+def test_subnormal_weights_are_not_flushed():
+    X, y = make_table(np.random.default_rng(0), 3_000, GAPS, 5)
+    weights = make_weights(np.random.default_rng(0), len(y), "fractions") * 1e-310
+    assert_same_on_both_kernels(Classifier(max_depth=3), bin_dataset(X, y, weights))
+
+
+def test_a_level_reads_only_smaller_children(monkeypatch):
     monkeypatch.setitem(STRATEGIES, "cpu", ON_GPU)
     data = bin_dataset(*numbers())
-    with (
-        mock.patch.object(Shards, "run", autospec=True, side_effect=Shards.run) as run,
-        mock.patch.object(Shards, "fetch", autospec=True, side_effect=Shards.fetch) as fetch,
-    ):
+    with spying("run") as run:
         tree = Classifier(max_depth=2, kernel="xla").fit(data).tree_
-    (root, _), (children, kept) = (call.args[-3:-1] for call in run.call_args_list if call.args[1] is by_bin)
+    root, children = (call.args[-1] for call in run.call_args_list if call.args[1] is add_by_bin)
     assert (root.size.sum(), children.size.sum()) == (len(data), tree.n_node_samples[1:3].min())
+    _, kept = (call.args[-2] for call in run.call_args_list if call.args[1] is by_bin)
     assert (kept.parent != NO_SLOT).sum() == 1
-    assert fetch.call_count == 1 + 2 * tree.max_depth
+
+
+def test_entries_that_spread_beyond_their_room_are_spread_again():
+    rng = np.random.default_rng(0)
+    X, y = make_table(rng, 600, [Spec("text", 9, 0.4), Spec("text", 6, 0.4)], 3, noise=0.1)
+    with spying("fetch") as fetch:
+        model = C45Classifier(pruned=False, max_depth=2)
+        assert_same_on_both_kernels(model, bin_dataset(X, y))
+    assert fetch.call_count > 1 + model.max_depth
 
 
 def test_the_callers_settings_neither_matter_nor_change():

@@ -27,6 +27,11 @@ class Record:
     trees: list[np.ndarray] = field(default_factory=list)
     splits: list[tuple[np.ndarray, ...]] = field(default_factory=list)
 
+    @property
+    def depth(self) -> int:
+        """That of the next level."""
+        return len(self.measures)
+
     def add_nodes(self, nodes: Measures, tree: np.ndarray) -> None:
         self.n_nodes += len(tree)
         self.measures.append((nodes.rows, nodes.weight, nodes.deviation * nodes.span))

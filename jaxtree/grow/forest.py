@@ -10,7 +10,7 @@ from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.runtime.devices import Placement
 from jaxtree.runtime.report import LevelReport
-from jaxtree.runtime.threads import Workers
+from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.tree import Tree
 
 BATCH_ROWS = 1 << 20  # of all a batch's trees together: enough to make a level's fixed cost small
@@ -45,7 +45,7 @@ def grow_forest(
     def grow_batch(batch: np.ndarray) -> list[Tree]:
         try:
             samples = [sample_of(seeds[index]) for index in batch]
-            trees = grow(data, settings, samples, placement, Workers(1) if apart else workers, check)
+            trees = grow(data, settings, samples, placement, ONE_THREAD if apart else workers, check)
         except _Abandoned:
             return []
         except BaseException:

@@ -18,10 +18,7 @@ FEW_ROWS, MANY_ROWS = 64, 4096  # the two shapes that a criterion is compiled fo
 
 
 def class_impurity(criterion: Criterion, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    parts = [
-        slice(first, first + MANY_ROWS) for first in range(0, len(weight), MANY_ROWS)
-    ]  # never a second copy of all
-    return np.concatenate([_evaluate(impurities, criterion, shares[part] * weight[part, None]) for part in parts])
+    return _evaluate(impurities, criterion, shares, weight[:, None])
 
 
 def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
@@ -40,8 +37,12 @@ def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
     return loss / tree.weighted_n_node_samples
 
 
-def _evaluate(function: Callable[..., Any], criterion: Criterion, rows: np.ndarray) -> np.ndarray:
+def _evaluate(function: Callable[..., Any], criterion: Criterion, rows: np.ndarray, scale: Any = 1.0) -> np.ndarray:
+    """Of `rows * scale`, a tile at a time, since with many classes a second copy of them all would be large."""
     size = FEW_ROWS if len(rows) <= 4 * FEW_ROWS or rows.shape[1] > MANY_ROWS else MANY_ROWS
-    padded = np.ones((-(-len(rows) // size), size, rows.shape[1]))
-    padded.reshape(-1, rows.shape[1])[: len(rows)] = rows
-    return np.concatenate([run_on_host(function, criterion, tile) for tile in padded])[: len(rows)]
+    scale, tile, found = np.broadcast_to(scale, (len(rows), 1)), np.ones((size, rows.shape[1])), np.empty(len(rows))
+    for first in range(0, len(rows), size):
+        part, count = slice(first, first + size), min(size, len(rows) - first)
+        np.multiply(rows[part], scale[part], out=tile[:count])
+        found[part] = run_on_host(function, criterion, tile)[:count]
+    return found

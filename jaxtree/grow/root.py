@@ -32,13 +32,14 @@ def survey_root(
 ) -> RootSplits:
     settings = replace(settings, choose_by="gain_ratio")  # which makes each feature an offer of its own
     plan, level = start(data, settings, [sample], placement, workers)
-    root, _ = measure(level, plan, None)
+    root = measure(level.survey(), plan)
     node, features = np.zeros(1, np.int64), np.arange(len(data.schema))
     level.accumulate(node)
-    offers = level.search(Query(node, features[None], context_of(plan, settings, root, root.weight)))
+    query = Query(node, features[None], context_of(plan, settings, root, root.weight))
+    gain, cuts, _, information, _ = (field[0] for field in level.offers(query))
 
-    cut = (plan.method == ORDERED) & (offers.gain > -np.inf)
-    below, threshold = unpack(offers.cut[cut])[1], np.full(len(features), np.nan)
+    cut = (plan.method == ORDERED) & (gain > -np.inf)
+    below, threshold = unpack(cuts[cut])[1], np.full(len(features), np.nan)
     threshold[cut] = thresholds(data.bins, features[cut], below, below + 1, snap=False)
     (impurity,) = class_impurity(settings.criterion, root.output, root.weight)
-    return RootSplits(impurity, offers.gain.clip(0) / root.weight, offers.information / root.weight, threshold)
+    return RootSplits(impurity, gain.clip(0) / root.weight, information / root.weight, threshold)

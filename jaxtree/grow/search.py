@@ -1,27 +1,17 @@
 """The best split of each node of a level."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from jaxtree.grow.draws import draw_features
 from jaxtree.grow.measure import Measures
 from jaxtree.grow.settings import Settings
-from jaxtree.kernels.interface import Level, Plan, Query
-from jaxtree.split import choice
+from jaxtree.kernels.interface import QUERY_PAIRS, Level, Plan, Query
 from jaxtree.split.candidates import ORDERED
-from jaxtree.split.choice import Choice, Offers
+from jaxtree.split.choice import Choice, Roles
 from jaxtree.split.criteria import SQUARED_ERROR
 from jaxtree.split.scores import Context
-
-QUERY_PAIRS = 1 << 20  # of a node and a feature
-
-
-class Lineage(NamedTuple):
-    """What each node has from its ancestors."""
-
-    tree: np.ndarray
-    key: np.ndarray  # uint64: a hash of the tree's seed and the branches taken
 
 
 def context_of(plan: Plan, settings: Settings, nodes: Measures, root_weight: np.ndarray) -> np.ndarray:
@@ -48,51 +38,33 @@ def in_true_units(best: Choice, plan: Plan, span: np.ndarray) -> Choice:
         return best._replace(gain=best.gain * span * span, slack=best.slack * span * span)
 
 
-def best_splits(
-    level: Level,
-    plan: Plan,
-    settings: Settings,
-    nodes: np.ndarray,
-    context: np.ndarray,
-    lineage: Lineage,
-    total_weight: float,
+def search_all(level: Level, plan: Plan, nodes: np.ndarray, context: np.ndarray, total_weight: float) -> Choice:
+    features = np.arange(len(plan.method))[None]
+    roles = Roles.of(plan.method == ORDERED, plan.data.bins.missing, total_weight) if plan.rule.c45 else None
+    return _search(level, nodes, features.size, lambda part: Query(part, features, context[part], roles))
+
+
+def search_draws(
+    level: Level, plan: Plan, nodes: np.ndarray, context: np.ndarray, keys: np.ndarray, count: int
 ) -> Choice:
-    level.accumulate(nodes)
+    """Each node searches `count` features. As in scikit-learn, one that they cannot split goes on to further ones."""
     n_features = len(plan.method)
 
-    def ask(nodes: np.ndarray, features: np.ndarray) -> Choice:
-        facts = context[nodes]
-        return _choose(
-            level.search(Query(nodes, features, facts)),
-            plan,
-            settings,
-            facts[:, Context._fields.index("weight")],
-            total_weight,
-        )
+    def search(nodes: np.ndarray, first: int) -> Choice:
+        def ask(part: np.ndarray) -> Query:
+            return Query(part, draw_features(keys[part], n_features, first, first + count), context[part])
 
-    def search(nodes: np.ndarray) -> Choice:
-        count = settings.max_features
-        if count is None:
-            return ask(nodes, np.arange(n_features)[None])
-        keys = lineage.key[nodes]
-        best = ask(nodes, draw_features(keys, n_features, 0, count))
-        # As in scikit-learn, a node whose draw cannot split it goes on to further features.
-        for first in range(count, n_features, count):
-            stuck = np.flatnonzero(best.gain == -np.inf)
-            if not len(stuck):
-                break
-            for field, found in zip(
-                best, ask(nodes[stuck], draw_features(keys[stuck], n_features, first, first + count)), strict=True
-            ):
-                field[stuck] = found
-        return best
+        return _search(level, nodes, count, ask)
 
-    step = max(1, QUERY_PAIRS // (settings.max_features or n_features))
-    parts = [search(nodes[first : first + step]) for first in range(0, len(nodes), step)]
-    return parts[0] if len(parts) == 1 else Choice(*map(np.concatenate, zip(*parts, strict=True)))
+    best = search(nodes, 0)
+    for first in range(count, n_features, count):
+        if not len(stuck := np.flatnonzero(best.gain == -np.inf)):
+            break
+        for field, found in zip(best, search(nodes[stuck], first), strict=True):
+            field[stuck] = found
+    return best
 
 
-def _choose(offers: Offers, plan: Plan, settings: Settings, weight: np.ndarray, total_weight: float) -> Choice:
-    if settings.choose_by == "c45":
-        return choice.by_c45(offers, weight, np.where(plan.method == ORDERED, -1, plan.data.bins.missing), total_weight)
-    return choice.by_gain(offers) if settings.choose_by == "gain" else choice.by_gain_ratio(offers)
+def _search(level: Level, nodes: np.ndarray, n_features: int, ask: Callable[[np.ndarray], Query]) -> Choice:
+    step = max(1, QUERY_PAIRS // n_features)
+    return level.search(ask(nodes[first : first + step]) for first in range(0, len(nodes), step))

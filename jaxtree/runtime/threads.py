@@ -64,3 +64,6 @@ class Workers:
         for helper in helpers:
             helper.result()
         return results
+
+
+ONE_THREAD = Workers(1)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxtyping import ArrayLike, Float, Integer
 
 from jaxtree.split.candidates import METHODS, MULTIWAY, ORDERED
+from jaxtree.split.choice import first_best, scanned_best
 from jaxtree.split.criteria import CRITERIA, Criterion
 from jaxtree.split.scores import Context, Rule, score
 from jaxtree.split.sides import Cells, add_up, list_sides, weight_of
@@ -136,14 +137,18 @@ def level_scores(
 def best_splits(scores: LevelScores, *, per_feature: bool = False, sequential: bool = False) -> BestSplits:
     """Each node's best split, by the tie rule of `split.choice.Offers`. `sequential` scans a feature as C4.5 does."""
     _require_x64("best_splits")
-    gain, winner = (_scanned_best if sequential else _first_best)(scores.gain, scores.slack)
+    if sequential:
+        gain, winner = scanned_best(scores.gain, scores.slack)
+        gain = jnp.where(gain > 0, gain, -jnp.inf)
+    else:
+        gain, winner = first_best(scores.gain, scores.slack[..., None])
     names = scores.position, scores.ordering, scores.side, scores.information
     position, ordering, side, information = jax.tree.map(lambda array: _pick(array, winner), names)
     feature = lax.broadcasted_iota(jnp.int64, gain.shape, 1)
     best = BestSplits(feature, gain, position, ordering, side, information, scores.slack, scores.n_allowed)
     if per_feature:
         return best
-    gain, winner = _first_best(gain, scores.slack[:, 0])
+    gain, winner = first_best(gain, scores.slack[:, :1])
     return jax.tree.map(lambda array: _pick(array, winner), best)._replace(gain=gain)
 
 
@@ -154,21 +159,6 @@ def _rule(criterion: str | Criterion | Rule, n_channels: int) -> Rule:
     if rule.criterion.is_regression and n_channels != 2:
         raise ValueError(f"Regression needs two channels, weight and weight × target, not {n_channels}.")
     return rule
-
-
-def _first_best(gain: Array, slack: Array) -> tuple[Array, Array]:
-    highest, places = gain.max(-1), jnp.arange(gain.shape[-1], dtype=jnp.int32)
-    return highest, jnp.where(gain >= (highest - slack)[..., None], places, places[-1]).min(-1)
-
-
-def _scanned_best(gain: Array, slack: Array) -> tuple[Array, Array]:
-    def step(state: tuple[Array, Array], candidate: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-        better = candidate[0] - state[0] > slack
-        return jax.tree.map(lambda new, old: jnp.where(better, new, old), candidate, state), None
-
-    start = jnp.zeros_like(slack), jnp.zeros(slack.shape, int)
-    (best, winner), _ = lax.scan(step, start, (jnp.moveaxis(gain, -1, 0), jnp.arange(gain.shape[-1])))
-    return jnp.where(best > 0, best, -jnp.inf), winner
 
 
 def _pick(array: Array, index: Array) -> Array:

@@ -3,10 +3,11 @@
 A node without one is tallied a feature at a time as it is searched, so the budget limits speed and nothing else.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from jaxtree.kernels.family import NO_SLOT, Family
 from jaxtree.kernels.numba.jit import Pointer, add_pair, helper, int64, kernel, pointer, prefetch
 from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
 
@@ -17,16 +18,7 @@ RUNS_A_THREAD = 4
 AHEAD = 32  # entries
 NONE = -1
 
-Addend = tuple[
-    Pointer, Pointer, int, int
-]  # the sums from the entry's channel and from the first; its weight and moment
-
-
-class Family(NamedTuple):
-    """For each node, its only sibling and the slot of their parent's histogram; NONE where they do not add up to it."""
-
-    sibling: np.ndarray
-    parent_slot: np.ndarray
+Addend = tuple[Pointer, Pointer, int, int]  # the sums from the entry's channel and from the first; weight and moment
 
 
 class Store:
@@ -50,25 +42,22 @@ class Store:
     def fill(
         self, nodes: np.ndarray, starts: np.ndarray, sizes: np.ndarray, entries: Entries, family: Family
     ) -> np.ndarray:
-        """Make the histograms of the larger of these nodes. Returns the slot of every node of the level, or NONE."""
-        slot = np.full(len(sizes), NONE)
+        """Make the histograms of the larger of these nodes. Returns the slot of every node of the level."""
+        slot = np.full(len(sizes), NO_SLOT)
         large = nodes[sizes[nodes] >= self._least_entries]
         if len(large) > self._most_nodes:
             large = large[np.argsort(-sizes[large], kind="stable")[: self._most_nodes]]
         if not len(large):
             return slot
-        sibling = family.sibling[large]
-        by_subtraction = (family.parent_slot[large] != NONE) & (
-            2 * sizes[large] + (large > sibling) > 2 * sizes[sibling]
-        )
+        by_subtraction = family.is_derived(large, sizes)
         derived = large[by_subtraction]
-        slot[derived] = family.parent_slot[derived]
+        slot[derived] = family.parent[derived]
         is_free = np.ones(len(self.sums), bool)
         is_free[slot[derived]] = False
         free = np.flatnonzero(is_free)
 
-        direct = np.union1d(large[~by_subtraction], sibling[by_subtraction])
-        minuend = np.where(family.parent_slot[direct] == NONE, NONE, slot[family.sibling[direct]])
+        direct = np.union1d(large[~by_subtraction], family.sibling[derived])
+        minuend = np.where(family.parent[direct] == NO_SLOT, NO_SLOT, slot[family.sibling[direct]])
         slot[direct] = free[: len(direct)]
         self._accumulate(starts[direct], sizes[direct], slot[direct], minuend, free[len(direct) :], entries)
         return slot
@@ -96,7 +85,7 @@ class Store:
         for run, node in enumerate(begun):
             if node != NONE:
                 self.sums[slots[node]] += self.sums[spare[run]]
-                if minuends[node] != NONE:
+                if minuends[node] != NO_SLOT:
                     self.sums[minuends[node]] -= self.sums[spare[run]]
 
 
@@ -186,7 +175,7 @@ def accumulate(
                 add_rows(sums, pointer(cell_start, first), 2, 0, *source, labels, masses, moments)
             else:
                 add_rows(sums, pointer(cell_start, first), n_channels, rows_channel, *source, labels, masses, moments)
-        if minuends[node] != NONE and not skipped:
+        if minuends[node] != NO_SLOT and not skipped:
             parent = pointer(store, minuends[node] * size)
             for at in range(size):
                 parent[at] -= sums[at]

@@ -26,11 +26,13 @@ COMPARED = 32  # bytes that `differing_bits` reads
 
 _SOURCES = (
     "kernels/numba/*.py",
-    "kernels/interface.py",
+    "kernels/family.py",
+    "kernels/frames.py",
     "grow/draws.py",
     "hashing.py",
     "prune/*.py",
     "split/candidates.py",
+    "split/choice.py",
     "split/scores.py",
     "tree.py",
 )

@@ -1,12 +1,15 @@
 """A level of the numba kernel. Entries lie node by node, and in a node by ascending row."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxtree import ragged
-from jaxtree.kernels.interface import EXTRAS, Extremes, Frames, Levels, Plan, Query, Roots, Splits, Sums
-from jaxtree.kernels.numba.histograms import NONE, Family, Store
+from jaxtree.kernels.family import Family
+from jaxtree.kernels.frames import Extremes, Frames, choose_frames
+from jaxtree.kernels.interface import EXTRAS, Levels, Plan, Query, Roots, Splits, Survey
+from jaxtree.kernels.numba.histograms import Store
 from jaxtree.kernels.numba.listing import Nodes
 from jaxtree.kernels.numba.partition import partition
 from jaxtree.kernels.numba.search import Searcher
@@ -14,91 +17,98 @@ from jaxtree.kernels.numba.survey import add_up_classes, add_up_targets, find_ex
 from jaxtree.kernels.numba.workspace import Entries, Pieces, Workspace
 from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.threads import Workers
-from jaxtree.split.choice import Offers
-from jaxtree.tree import SPREAD
+from jaxtree.split.choice import Choice, Offers
 
 
-class Shared(NamedTuple):
+class Fit(NamedTuple):
     space: Workspace
     store: Store
     searcher: Searcher
 
 
+class Descent(NamedTuple):
+    """What a level has from the one above."""
+
+    depth: int
+    sizes: np.ndarray
+    row: np.ndarray
+    weight: np.ndarray | None
+    family: Family
+    frames: Frames | None  # of each node's parent
+
+
 def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
-    space = Workspace(plan, workers)
+    space, n_roots = Workspace(plan, workers), len(roots.sizes)
     store = Store(space, int(roots.sizes.sum()))
     rows = np.arange(len(plan.data), dtype=np.uint32) if roots.rows is None else roots.rows
     weights = None if roots.weights is None else np.require(roots.weights, requirements=["C", "W"])
-    orphans = np.full(len(roots.sizes), NONE)
-    return NumbaLevel(
-        Shared(space, store, Searcher(space, store.sums)), 0, roots.sizes, rows, weights, Family(orphans, orphans)
-    )
+    frames = Frames.none(n_roots) if plan.needs_frames else None
+    descent = Descent(0, roots.sizes, rows, weights, Family.of_roots(n_roots), frames)
+    return NumbaLevel(Fit(space, store, Searcher(space, store.sums)), descent)
 
 
 class NumbaLevel:
-    def __init__(
-        self, shared: Shared, depth: int, sizes: np.ndarray, row: np.ndarray, weight: np.ndarray | None, family: Family
-    ) -> None:
-        self.sizes = sizes
-        self._shared, self._depth, self._weight, self._family = shared, depth, weight, family
-        self._space = space = shared.space
-        self._starts = ragged.offsets(sizes)[:-1]
-        self._pieces = Pieces.of(self._starts, sizes)
+    def __init__(self, fit: Fit, descent: Descent) -> None:
+        self._fit, self._space = fit, fit.space
+        self._depth, self._sizes, row, self._weight, self._family, self._frames = descent
+        self._starts = ragged.offsets(self._sizes)[:-1]
+        self._pieces = Pieces.of(self._starts, self._sizes)
         self._entries = Entries(
             row,
-            space.buffer("label", len(row), np.uint16) if space.plan.n_classes else None,
-            None if weight is None else space.buffer("mass", len(row), np.int64),
-            None if space.plan.n_classes else space.buffer("moment", len(row), np.int64),
+            fit.space.buffer("label", len(row), np.uint16) if fit.space.plan.n_classes else None,
+            None if self._weight is None else fit.space.buffer("mass", len(row), np.int64),
+            None if fit.space.plan.n_classes else fit.space.buffer("moment", len(row), np.int64),
         )
 
-    def extremes(self) -> Extremes:
+    def survey(self) -> Survey:
+        extremes = None
+        if self._frames:
+            extremes = self._extremes()
+            self._frames, inherited = choose_frames(extremes, self._sizes, self._frames)
+            self._family = self._family.within(inherited)
+        self._sums, extras = self._add_up()
+        if self._space.plan.rule.counts_rows:
+            self._sums[:, -1] = self._sizes
+        return Survey(self._sizes, self._sums, extras, extremes, self._frames)
+
+    def accumulate(self, nodes: np.ndarray) -> None:
+        self._slots = self._fit.store.fill(nodes, self._starts, self._sizes, self._entries, self._family)
+
+    def offers(self, query: Query) -> Offers:
+        return self._fit.searcher.offers(query, self._nodes(query.nodes), self._entries)
+
+    def search(self, queries: Iterable[Query]) -> Choice:
+        parts = [self._fit.searcher.choose(query, self._nodes(query.nodes), self._entries) for query in queries]
+        return parts[0] if len(parts) == 1 else Choice(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def levels(self, nodes: np.ndarray, cuts: np.ndarray) -> Levels:
+        return self._fit.searcher.levels(cuts, self._nodes(nodes), self._entries)
+
+    def route(self, splits: Splits) -> tuple["NumbaLevel", np.ndarray]:
+        pieces = Pieces.of(self._starts[splits.nodes], self._sizes[splits.nodes])
+        sizes, row, weight, above = partition(self._space, splits, pieces, self._entries, self._weight, self._depth)
+        family = Family.of_children(self._slots[splits.nodes], splits.n_branches, splits.missing_branch)
+        frames = self._frames and Frames(*(field[splits.nodes].repeat(splits.n_branches) for field in self._frames))
+        return NumbaLevel(self._fit, Descent(self._depth + 1, sizes, row, weight, family, frames)), above
+
+    def _extremes(self) -> Extremes:
         pieces, (row, _, _, moment) = self._pieces, self._entries
         targets = (None, None) if moment is None else (frozen(self._space.plan.target), moment.view(np.float64))
         found = np.empty((len(pieces.node), 3))
-        self._space.each_piece(pieces, lambda *batch: find_extremes(*batch, pieces, row, self._weight, *targets, found))
+        self._space.each_piece(find_extremes, pieces, row, self._weight, *targets, found)
         return Extremes(*map(pieces.fold, (np.minimum, np.maximum, np.maximum), found.T))
 
-    def sums(self, frames: Frames | None) -> Sums:
-        plan, pieces, (row, label, mass, moment) = self._space.plan, self._pieces, self._entries
-        sums, extras = (
-            np.zeros((len(pieces.node), plan.n_channels), np.int64),
-            np.zeros((len(pieces.node), EXTRAS), np.int64),
-        )
+    def _add_up(self) -> tuple[np.ndarray, np.ndarray]:
+        plan, pieces, frames, (row, label, mass, moment) = self._space.plan, self._pieces, self._frames, self._entries
+        sums, extras = (np.zeros((len(pieces.node), width), np.int64) for width in (plan.n_channels, EXTRAS))
         if moment is None:
-            rest = self._weight, mass, frames and frames.weight_scale, plan.n_classes, sums
-            self._space.each_piece(
-                pieces, lambda *batch: add_up_classes(*batch, pieces, row, frozen(plan.target), label, *rest)
-            )
+            labels, weights = (row, frozen(plan.target), label), (self._weight, mass, frames and frames.weight_scale)
+            self._space.each_piece(add_up_classes, pieces, *labels, *weights, plan.n_classes, sums)
         else:
-            inputs = pieces, moment.view(np.float64), moment, self._weight, mass, frames
-            self._space.each_piece(pieces, lambda *batch: add_up_targets(*batch, *inputs, sums, extras))
-        self._sums = pieces.fold(np.add, sums)
-        if plan.rule.counts_rows:
-            self._sums[:, -1] = self.sizes
-        if frames:
-            sibling, parent_slot = self._family
-            self._family = Family(sibling, np.where(frames.inherited & frames.inherited[sibling], parent_slot, NONE))
-        return Sums(self._sums, pieces.fold(np.add, extras))
-
-    def accumulate(self, nodes: np.ndarray) -> None:
-        self._slots = self._shared.store.fill(nodes, self._starts, self.sizes, self._entries, self._family)
-
-    def search(self, query: Query) -> Offers:
-        return self._shared.searcher.search(query, self._nodes(query.nodes), self._entries)
-
-    def levels(self, nodes: np.ndarray, cuts: np.ndarray) -> Levels:
-        return self._shared.searcher.levels(cuts, self._nodes(nodes), self._entries)
-
-    def route(self, splits: Splits) -> tuple["NumbaLevel", np.ndarray]:
-        pieces = Pieces.of(self._starts[splits.nodes], self.sizes[splits.nodes])
-        sizes, row, weight, above = partition(self._space, splits, pieces, self._entries, self._weight, self._depth)
-        in_two = (splits.n_branches == 2) & (splits.missing_branch != SPREAD)
-        parent_slot = np.where(in_two, self._slots[splits.nodes], NONE).repeat(splits.n_branches)
-        # The numbers of two siblings add up to twice the first's, plus one.
-        sibling = (2 * ragged.offsets(splits.n_branches)[:-1] + 1).repeat(splits.n_branches) - np.arange(len(sizes))
-        family = Family(np.where(parent_slot == NONE, NONE, sibling), parent_slot)
-        return NumbaLevel(self._shared, self._depth + 1, sizes, row, weight, family), above
+            targets = moment.view(np.float64), moment
+            self._space.each_piece(add_up_targets, pieces, *targets, self._weight, mass, frames, sums, extras)
+        return pieces.fold(np.add, sums), pieces.fold(np.add, extras)
 
     def _nodes(self, nodes: np.ndarray) -> Nodes:
         starts = self._starts[nodes]
-        return Nodes(starts, starts + self.sizes[nodes], self._slots[nodes], self._sums[nodes])
+        return Nodes(starts, starts + self._sizes[nodes], self._slots[nodes], self._sums[nodes])

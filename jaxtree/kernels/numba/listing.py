@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.numba.cells import (
     GROUP,
     WIDE_START,
@@ -19,7 +20,6 @@ from jaxtree.kernels.numba.cells import (
     read_cells,
     tally_group,
 )
-from jaxtree.kernels.numba.histograms import NONE
 from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer
 from jaxtree.kernels.numba.nominal import Cells, branch_levels, write_nominal
 from jaxtree.kernels.numba.tiles import LANES, N_FIELDS, Tile
@@ -132,10 +132,10 @@ def list_candidates(
     addends = pointer(label, 0), pointer(mass, 0), pointer(moment, 0)
     features, places, varies = pointer(jobs.features, 0), pointer(matrix.place, 0), pointer(scratch.varies, 0)
     tallies = pointer(scratch.sums, 0), pointer(scratch.marks, 0)
-    at, node, checked = 0, NONE, False
+    at, node, checked = 0, -1, False
     for job in range(first_job, last_job):
         source = source_of(nodes, jobs.node[job], setup, row, pointer(scratch.channels, 0))
-        stored = nodes.slot[jobs.node[job]] != NONE
+        stored = nodes.slot[jobs.node[job]] != NO_SLOT
         if jobs.node[job] != node:
             node, checked = jobs.node[job], not stored and find_varying(matrix.narrow, source, varies)
         for live in range(source.n_live):
@@ -180,7 +180,7 @@ def list_levels(
     addends = pointer(label, 0), pointer(mass, 0), pointer(moment, 0)
     tallies, occupied, at = (pointer(scratch.sums, 0), pointer(scratch.marks, 0)), pointer(scratch.occupied, 0), 0
     for node in range(first, stop):
-        feature, stored = cuts[node] >> FEATURE_SHIFT, nodes.slot[node] != NONE
+        feature, stored = cuts[node] >> FEATURE_SHIFT, nodes.slot[node] != NO_SLOT
         place, missing = matrix.place[feature], matrix.missing[feature]
         source = source_of(nodes, node, setup, row, pointer(scratch.channels, 0))
         if place >= 0 and not stored:

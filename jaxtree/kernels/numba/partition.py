@@ -38,33 +38,17 @@ def partition(
     level_start = ragged.offsets(splits.levels.per_node)
     table_size = space.matrix.missing[splits.feature].max() + 1 if level_start[-1] else 0
 
-    def assign_batch(first: int, stop: int) -> None:
+    def assign_batch(*batch: Any) -> None:
         table = np.empty(table_size, np.uint32)
-        assign(
-            first,
-            stop,
-            pieces,
-            splits,
-            level_start,
-            space.matrix,
-            entries.row,
-            entries.mass,
-            table,
-            branch,
-            counters,
-            above,
-        )
+        assign(*batch, splits, level_start, space.matrix, entries.row, entries.mass, table, branch, counters, above)
 
-    space.each_piece(pieces, assign_batch)
+    space.each_piece(assign_batch, pieces)
     child_start = ragged.offsets(splits.n_branches)
     sizes, shares = np.empty(child_start[-1], np.int64), np.empty(child_start[-1])
     total = lay_out(pieces.node, child_start, counters, sizes, shares)
     rows = space.buffer(("row", depth % 2), total, np.uint32)
     weights = None if weight is None else space.buffer(("weight", depth % 2), total, np.float64)
-    space.each_piece(
-        pieces,
-        lambda *batch: move(*batch, pieces, child_start, branch, counters, shares, entries.row, rows, weight, weights),
-    )
+    space.each_piece(move, pieces, child_start, branch, counters, shares, entries.row, rows, weight, weights)
     return Children(sizes, rows, weights, pieces.fold(np.minimum, above))
 
 

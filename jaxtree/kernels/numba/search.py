@@ -5,15 +5,16 @@ import threading
 import numpy as np
 
 from jaxtree import ragged
+from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.interface import Levels, Query
 from jaxtree.kernels.numba.cells import Scratch
-from jaxtree.kernels.numba.histograms import NONE
 from jaxtree.kernels.numba.listing import Jobs, Nodes, Setup, list_candidates, list_levels
 from jaxtree.kernels.numba.tiles import GROWTH, LANES, Tiles, full_blocks, judge, size_class, tile_widths
 from jaxtree.kernels.numba.workspace import Entries, Workspace, batches
 from jaxtree.runtime.memory import frozen
+from jaxtree.runtime.threads import ONE_THREAD
 from jaxtree.split.candidates import FEATURE_SHIFT, ORDERED, leading_channels
-from jaxtree.split.choice import Offers
+from jaxtree.split.choice import Choice, Offers, choose
 
 THREADED_CELLS = 1 << 18  # less work than this ends before another thread would wake
 ONE_WIDTH_SUMS = 1 << 18
@@ -34,37 +35,20 @@ class Searcher:
         facts = plan.rule.criterion.is_regression, self._renumbers, plan.skips_runs, plan.rule.c45
         self._setup = Setup(plan.method, plan.guarded, plan.n_channels, rows_channel, *facts)
 
-    def search(self, query: Query, nodes: Nodes, entries: Entries) -> Offers:
-        plan, threads, n_features = self._space.plan, self._space.workers.count, query.features.shape[1]
-        sizes = nodes.stop - nodes.start
-        listed = np.minimum(sizes, self._mean_bins) * n_features
-        costs = listed + (sizes * n_features * np.where(nodes.slot == NONE, 1, self._wide_share)).astype(np.int64)
-        total_cost = int(costs.sum())
-        widths = self._widths(nodes, total_cost)
-        fair_share = min(total_cost // (2 * threads) if threads > 1 else total_cost, 16 * BATCH_CELLS)
-        divided = (listed > full_blocks(int(widths.max())) * LANES // 4) | (costs > max(LONG_JOB_CELLS, fair_share))
-        jobs, per_node = _jobs(query, divided | plan.rule.multiway | plan.rule.ratio)
+    def choose(self, query: Query, nodes: Nodes, entries: Entries) -> Choice:
+        offers, divided = self._offers(query, nodes, entries)
+        if not divided.any():
+            return Choice(*offers[:-1])
+        n_features, rule = query.features.shape[1], self._space.plan.rule
+        first = ragged.offsets(np.where(divided, n_features, 1))[:-1]
+        best, places = Choice(*(field[first] for field in offers[:-1])), first[divided, None] + np.arange(n_features)
+        chosen = choose(rule, Offers(*(field[places] for field in offers)), query.weight[divided], query.roles)
+        for field, found in zip(best, chosen, strict=True):
+            field[divided] = found
+        return best
 
-        # Jobs run grouped by the width of their tiles, and their offers are then put back in order.
-        order = np.argsort(widths[jobs.node], kind="stable") if widths.min() < widths.max() else None
-        if order is not None:
-            jobs = jobs._replace(node=jobs.node[order], first=jobs.first[order], last=jobs.last[order])
-        n_jobs = len(jobs.node)
-        cuts = jobs.features[jobs.first] << FEATURE_SHIFT
-        offers = Offers(
-            per_node, np.full(n_jobs, -np.inf), cuts, np.zeros(n_jobs), np.zeros(n_jobs), np.zeros(n_jobs, np.int64)
-        )
-        inputs = nodes, self._leading(nodes), query.context, self._setup, self._space.matrix, self._store
-        tasks = self._tasks(widths[jobs.node], (costs // per_node)[jobs.node], total_cost)
-        if total_cost < THREADED_CELLS:
-            for task in tasks:
-                self._run(*task, jobs, inputs, entries, offers)
-        else:
-            self._space.workers.map(lambda task: self._run(*task, jobs, inputs, entries, offers), tasks)
-        if order is not None:
-            for field in offers[1:]:
-                field[order] = field.copy()
-        return offers
+    def offers(self, query: Query, nodes: Nodes, entries: Entries) -> Offers:
+        return Offers(*(field.reshape(len(query.nodes), -1) for field in self._offers(query, nodes, entries)[0]))
 
     def levels(self, cuts: np.ndarray, nodes: Nodes, entries: Entries) -> Levels:
         sizes, per_node = nodes.stop - nodes.start, np.empty(len(cuts), np.int64)
@@ -77,6 +61,35 @@ class Searcher:
 
         count = self._space.workers.count if sizes.sum() >= THREADED_CELLS else 1
         return Levels(per_node, *np.hstack(self._space.workers.map(run, batches(sizes, count))))
+
+    def _offers(self, query: Query, nodes: Nodes, entries: Entries) -> tuple[Offers, np.ndarray]:
+        """An offer for each job, and which nodes are *divided* into a job for each feature."""
+        costs, widths, divided = self._size_up(nodes, query.features.shape[1])
+        jobs, per_node = _jobs(query, divided)
+        # Jobs run grouped by the width of their tiles, and their offers are then put back in order.
+        order = np.argsort(widths[jobs.node], kind="stable") if widths.min() < widths.max() else None
+        if order is not None:
+            jobs = jobs._replace(node=jobs.node[order], first=jobs.first[order], last=jobs.last[order])
+        offers, total_cost = Offers.none(len(jobs.node)), int(costs.sum())
+        inputs = nodes, self._leading(nodes), query.context, self._setup, self._space.matrix, self._store
+        tasks = self._tasks(widths[jobs.node], (costs // per_node)[jobs.node], total_cost)
+        workers = self._space.workers if total_cost >= THREADED_CELLS else ONE_THREAD
+        workers.map(lambda task: self._run(*task, jobs, inputs, entries, offers), tasks)
+        if order is not None:
+            for field in offers:
+                field[order] = field.copy()
+        return offers, divided
+
+    def _size_up(self, nodes: Nodes, n_features: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each node's cost in cells, the width of its tile, and whether it is divided."""
+        rule, threads, sizes = self._space.plan.rule, self._space.workers.count, nodes.stop - nodes.start
+        listed = np.minimum(sizes, self._mean_bins) * n_features
+        costs = listed + (sizes * n_features * np.where(nodes.slot == NO_SLOT, 1, self._wide_share)).astype(np.int64)
+        total_cost = int(costs.sum())
+        widths = self._widths(nodes, total_cost)
+        fair_share = min(total_cost // (2 * threads) if threads > 1 else total_cost, 16 * BATCH_CELLS)
+        divided = (listed > full_blocks(int(widths.max())) * LANES // 4) | (costs > max(LONG_JOB_CELLS, fair_share))
+        return costs, widths, divided | rule.multiway | rule.ratio
 
     def _leading(self, nodes: Nodes) -> np.ndarray | None:
         return leading_channels(nodes.sums, self._space.plan.n_classes) if self._has_nominal else None

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.kernels.interface import Frames, remainder, to_fixed_point
+from jaxtree.kernels.frames import Frames, remainder, to_fixed_point
 from jaxtree.kernels.numba.jit import helper, int64, kernel, pointer
 from jaxtree.kernels.numba.workspace import Pieces
 

@@ -85,9 +85,10 @@ class Workspace:
             self._buffers[name] = np.empty(size, dtype)
         return self._buffers[name][:size]
 
-    def each_piece(self, pieces: Pieces, work: Callable[[int, int], None]) -> None:
-        """Call `work(first, stop)` on ranges that cover the pieces."""
+    def each_piece(self, work: Callable[..., None], pieces: Pieces, *arguments: Any) -> None:
+        """Call `work(first, stop, pieces, *arguments)` on ranges that cover the pieces."""
         if self.workers.count == 1 or pieces.stop[-1] - pieces.start[0] < THREADED_ENTRIES:
-            work(0, len(pieces.node))
+            work(0, len(pieces.node), pieces, *arguments)
         else:
-            self.workers.map(lambda batch: work(*batch), batches(pieces.stop - pieces.start, 4 * self.workers.count))
+            ranges = batches(pieces.stop - pieces.start, 4 * self.workers.count)
+            self.workers.map(lambda batch: work(*batch, pieces, *arguments), ranges)

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
 
 def padded(array: Any, size: int, fill: Any = 0, axis: int = 0) -> Any:
     """On the host, unless the array is JAX's."""
@@ -43,5 +45,5 @@ def keys_up_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return to_keys(rounded) - (rounded > values)
 
 
-def from_keys(keys: np.ndarray) -> np.ndarray:
-    return np.copysign(np.abs(keys).view(np.float64), keys)
+def from_keys(keys: Array) -> Array:
+    return (abs(keys) | keys & np.iinfo(np.int64).min).view(np.float64)

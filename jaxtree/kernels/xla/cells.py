@@ -2,6 +2,8 @@
 
 A large node gets a slot for every bin. A node with fewer entries than bins gets a slot for every entry, and each bin
 is replaced by its rank in the node, so that deep levels and exact columns do not cost nodes × bins.
+
+Either way takes two programs, and the devices add up what the first gives.
 """
 
 from functools import partial, reduce
@@ -11,9 +13,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.xla.arrays import find, take
 from jaxtree.kernels.xla.entries import Channels, Entries, addends
-from jaxtree.kernels.xla.shards import OWN, SHARED, combined, own, program
+from jaxtree.kernels.xla.shards import OWN, SHARED, own, program
 from jaxtree.kernels.xla.strategy import Strategy
 from jaxtree.split.level import level_histograms
 
@@ -22,7 +25,6 @@ MOST_REPLICAS = 64
 COMPARED_SLOTS = 64  # up to here, comparing all pairs beats a sort
 FUSED_TERMS = 16
 NO_BIN = jnp.iinfo(jnp.int32).max
-NO_SLOT = jnp.iinfo(jnp.int32).max
 
 
 class Shape(NamedTuple):
@@ -35,7 +37,7 @@ class Jobs(NamedTuple):
     start: Any  # int32 [devices, jobs]: in the order
     size: Any
     columns: Any  # int32 [jobs, or 1 if they all share them, features]
-    frames: Any  # [jobs, 3], or None
+    frames: Any  # or None
 
 
 class Histograms(NamedTuple):
@@ -50,48 +52,9 @@ class Kept(NamedTuple):
     own: Any
 
 
-@program(OWN, OWN, OWN, SHARED, SHARED, SHARED, donates=(5,))
-def by_bin(
-    shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs, kept: Kept | None, store: Array | None
-) -> tuple[Histograms, Array | None]:
-    sums = combined(_accumulate(shape, matrix, entries, order, jobs))
-    if kept is not None and store is not None:
-        derived = (kept.parent != NO_SLOT)[:, None, None, None]
-        sums = jnp.where(derived, take(store, kept.parent) - jnp.roll(sums, 1, 0), sums)
-        store = store.at[kept.own].set(sums, mode="drop")
-    return Histograms(sums, lax.broadcasted_iota(jnp.int32, sums.shape[:3], 2)), store
-
-
-@program(OWN, OWN, OWN, SHARED)
-def by_rank(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs) -> Histograms:
-    n_jobs, n_slots = jobs.size.shape[1], shape.n_slots
-    job, slots = jnp.arange(n_jobs, dtype=jnp.int32), jnp.arange(n_slots, dtype=jnp.int32)
-    # Each device fills in its own entries, after those of the devices before it.
-    offset = slots - own(lax.cumsum(jobs.size) - jobs.size)[:, None]
-    is_own = ((offset >= 0) & (offset < own(jobs.size)[:, None])).reshape(-1, 1)
-    read = _read(shape, matrix, entries, take(order, own(jobs.start)[:, None] + offset), jobs, job)
-    bins, labels, amounts = combined([jnp.where(is_own, array, 0) for array in read])
-
-    filled = slots < jobs.size.sum(0)[:, None]
-    bins = jnp.where(filled[..., None], bins.reshape(n_jobs, n_slots, -1).astype(jnp.int32), NO_BIN)
-    ranks, names = _ranked(bins)
-    empty = jnp.zeros((*names.shape, shape.channels.width), shape.channels.dtype)
-    nodes = jnp.where(filled, job[:, None], -1).ravel()
-    return Histograms(_add(shape, empty, lax.collapse(ranks, 0, 2), labels, nodes, amounts), names)
-
-
-@program(OWN, gives=OWN)
-def first_order(_: None, node: Array) -> Array:
-    return jnp.arange(len(node), dtype=jnp.int32)
-
-
-@program(SHARED)
-def empty_store(shape: tuple[int, ...], zero: Array) -> Array:
-    return jnp.full(shape, zero)
-
-
-def _accumulate(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs) -> Array:
-    """Only the jobs' entries are read, a chunk of pieces at a time."""
+@program(OWN, OWN, OWN, SHARED, gives=OWN)
+def add_by_bin(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs) -> Array:
+    """This device's part of the histograms. Only the jobs' entries are read, a chunk of pieces at a time."""
     start, size = own(jobs.start), own(jobs.size)
     n_jobs, cells = len(size), (jobs.columns.shape[1], shape.n_slots, shape.channels.width)
     replicas = min(max(1, shape.strategy.replica_sums // (n_jobs * cells[0] * cells[1] * cells[2])), MOST_REPLICAS)
@@ -104,15 +67,43 @@ def _accumulate(shape: Shape, matrix: Array, entries: Entries, order: Array, job
         piece = chunk * per_chunk + jnp.arange(per_chunk, dtype=jnp.int32)
         job = jnp.minimum(find(ends, piece), n_jobs - 1)
         offset = (piece - take(ends - n_pieces, job))[:, None] * PIECE + jnp.arange(PIECE, dtype=jnp.int32)
-        bins, labels, amounts = _read(
-            shape, matrix, entries, take(order, take(start, job)[:, None] + offset), jobs, job
-        )
+        chosen = take(order, take(start, job)[:, None] + offset)
+        bins, labels, amounts = _read(shape, matrix, entries, chosen, jobs, job)
         nodes = jnp.where(offset < take(size, job)[:, None], replica * n_jobs + job[:, None], -1)
         return _add(shape, sums, bins, labels, nodes.ravel(), amounts)
 
     empty = jnp.zeros((replicas * n_jobs, *cells), shape.channels.dtype)
     sums = lax.fori_loop(jnp.int32(0), (ends[-1] + per_chunk - 1) // per_chunk, add_chunk, empty)
     return sums.reshape(replicas, n_jobs, *cells).sum(0, dtype=sums.dtype)
+
+
+@program(SHARED, SHARED, SHARED, donates=(0, 2))
+def by_bin(_: None, sums: Array, kept: Kept | None, store: Array | None) -> tuple[Histograms, Array | None]:
+    if kept is not None and store is not None:
+        derived = (kept.parent != NO_SLOT)[:, None, None, None]
+        sums = jnp.where(derived, take(store, kept.parent) - jnp.roll(sums, 1, 0), sums)
+        store = store.at[kept.own].set(sums, mode="drop", wrap_negative_indices=False)
+    return Histograms(sums, lax.broadcasted_iota(jnp.int32, sums.shape[:3], 2)), store
+
+
+@program(OWN, OWN, OWN, SHARED, gives=OWN)
+def line_up(shape: Shape, matrix: Array, entries: Entries, order: Array, jobs: Jobs) -> list[Array]:
+    """The bins, labels and amounts of the slots. Each device fills in its own, after those of the devices before it."""
+    job, slots = jnp.arange(jobs.size.shape[1], dtype=jnp.int32), jnp.arange(shape.n_slots, dtype=jnp.int32)
+    offset = slots - own(lax.cumsum(jobs.size) - jobs.size)[:, None]
+    is_own = ((offset >= 0) & (offset < own(jobs.size)[:, None])).reshape(-1, 1)
+    bins, *terms = _read(shape, matrix, entries, take(order, own(jobs.start)[:, None] + offset), jobs, job)
+    return [jnp.where(is_own, array, 0) for array in (bins.astype(jnp.int32), *terms)]
+
+
+@program(SHARED, SHARED)
+def by_rank(shape: Shape, lined_up: list[Array], sizes: Array) -> Histograms:
+    (bins, labels, amounts), n_jobs = lined_up, sizes.shape[1]
+    filled = jnp.arange(shape.n_slots) < sizes.sum(0)[:, None]
+    ranks, names = _ranked(jnp.where(filled[..., None], bins.reshape(n_jobs, shape.n_slots, -1), NO_BIN))
+    empty = jnp.zeros((*names.shape, shape.channels.width), shape.channels.dtype)
+    nodes = jnp.where(filled, jnp.arange(n_jobs, dtype=jnp.int32)[:, None], -1).ravel()
+    return Histograms(_add(shape, empty, lax.collapse(ranks, 0, 2), labels, nodes, amounts), names)
 
 
 def _read(

@@ -1,21 +1,24 @@
 """The table and its entries on the devices. Entries stay in place from level to level, and only their nodes change."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.interface import Frames, Plan, Roots, remainder, to_fixed_point
+from jaxtree.data.tables import EVERY
+from jaxtree.kernels.frames import Frames, remainder, to_fixed_point
+from jaxtree.kernels.interface import Plan, Roots
 from jaxtree.kernels.xla.arrays import padded, take
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
 
 NO_NODE = np.iinfo(np.int32).max  # of padding, and of entries that have reached a leaf
 MOST_ENTRIES = 7 << 28  # on one device, so that padded places fit int32
-LIFT = 2.0**64  # targets are held at this multiple, which is never subnormal: XLA would flush that to zero
+LIFT_BITS = 64
+LIFT = 2.0**LIFT_BITS  # targets and weights are held at this multiple, since XLA would flush subnormals to zero
 SMALL_FEATURES = 256
 HASTY_CELLS = 1 << 17
 
@@ -24,7 +27,7 @@ class Entries(NamedTuple):
     node: Array  # int32
     row: Array  # int32: in the device's own part of the table
     target: Array  # uint16 labels, or float64 targets × LIFT
-    weight: Array | None
+    weight: Array | None  # float64 × LIFT
 
 
 class Channels(NamedTuple):
@@ -37,6 +40,15 @@ class Channels(NamedTuple):
     @property
     def width(self) -> int:
         return (self.n_classes or 2) + self.counts_rows
+
+
+class Features(NamedTuple):
+    """int32 [features]"""
+
+    place: Any  # this and the next as in Bins
+    missing: Any
+    method: Any
+    kind: Any  # its number among the tiler's
 
 
 class Term(NamedTuple):
@@ -75,22 +87,25 @@ class Workspace:
         row = np.arange(len(node), dtype=np.uint32) if roots.rows is None else roots.rows
         target = plan.target if roots.rows is None else plan.target[row]
         target = target if plan.n_classes else target * LIFT
-        parts: list = (
-            [slice(None)] if n_local == 1 else [np.flatnonzero(row // self._run == at) for at in range(n_local)]
-        )
+        parts: list = [EVERY] if n_local == 1 else [np.flatnonzero(row // self._run == at) for at in range(n_local)]
         capacity = self.capacity(self.shards.most(max(len(node[part]) for part in parts)))
 
         def put(values: np.ndarray, fill: int = 0) -> Array:
             return self.shards.put([padded(values[part], capacity, fill) for part in parts])
 
         row = (row if n_local == 1 else row % self._run).astype(np.int32)
-        return Entries(put(node, NO_NODE), put(row), put(target), None if roots.weights is None else put(roots.weights))
+        weight = None if roots.weights is None else put(roots.weights * LIFT)
+        return Entries(put(node, NO_NODE), put(row), put(target), weight)
+
+    def width(self, n_features: int) -> int:
+        """The length of an axis of features, which small tables share."""
+        return size_class(n_features, 16) if self.is_small else n_features
 
     def _share_out(self, matrix: np.ndarray, height: int) -> Array | None:
         width = matrix.shape[1]
         if self.is_small:
             # One shape serves both matrices of many tables.
-            height, width = size_class(height, 1024), size_class(len(self.plan.method), 16)
+            height, width = size_class(height, 1024), self.width(len(self.plan.method))
             matrix = padded(np.asarray(matrix, np.uint32), width, axis=1)
         elif not width:
             return None
@@ -99,22 +114,14 @@ class Workspace:
         return self.shards.put([padded(part, height) for part in parts])
 
 
-def frame_table(frames: Frames) -> np.ndarray:
-    """[nodes, 3]: the frames, for lifted targets."""
-    return np.column_stack([frames.weight_scale, frames.centre * LIFT, frames.target_scale / LIFT])
-
-
-def addends(channels: Channels, entries: Entries, frames: Array | None, owner: Array) -> tuple[list[Term], list[Array]]:
-    """What each entry adds to the channels, and to `Sums.extras`.
-
-    `owner` says which of the frames is each entry's.
-    """
+def addends(channels: Channels, entries: Entries, frames: Frames | None, owner: Array) -> tuple[list[Term], list]:
+    """What each entry adds to the channels, and to `Survey.extras`. `owner` says which of the frames is its own."""
     ones = jnp.ones(entries.target.shape, channels.dtype)
     mass, moment, extras = ones, ones, []
     if frames is not None:
-        weight = 1.0 if entries.weight is None else entries.weight
+        weight = LIFT if entries.weight is None else entries.weight
         target = 0.0 if channels.n_classes else entries.target
-        frame = (take(field, owner) for field in frames.T)
+        frame = (take(field, owner) for field in frames)
         exact = to_fixed_point(weight, target, *frame)
         mass, moment, square = (amount.astype(jnp.int64) for amount in exact)
         lost = remainder(exact[0], mass.clip(1)), remainder(exact[1], moment)

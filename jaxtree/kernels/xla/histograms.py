@@ -1,16 +1,19 @@
-"""Starts the programs that make a run's histograms, tile by tile."""
+"""Starts the programs that make a level's histograms, tile by tile."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
+from jaxtree.kernels.family import NO_SLOT, Family
+from jaxtree.kernels.frames import Frames
 from jaxtree.kernels.xla.arrays import padded
-from jaxtree.kernels.xla.cells import NO_SLOT, Histograms, Jobs, Kept, Shape, by_bin, by_rank
+from jaxtree.kernels.xla.cells import Histograms, Jobs, Kept, Shape, add_by_bin, by_bin, by_rank, line_up
 from jaxtree.kernels.xla.entries import Entries, Workspace
-from jaxtree.kernels.xla.routing import Layout
-from jaxtree.kernels.xla.store import Family, Store, pair_up
+from jaxtree.kernels.xla.order import Layout
+from jaxtree.kernels.xla.store import Store, pair_up
 from jaxtree.kernels.xla.tiles import Run, Tiler
 
 
@@ -21,15 +24,23 @@ class Nodes(NamedTuple):
     order: Array
     layout: Layout
     sizes: np.ndarray
-    frames: np.ndarray | None
+    frames: Frames | None  # padded
     family: Family
     slots: np.ndarray
 
 
 class Tile(NamedTuple):
+    run: Run
+    shape: Shape
     asked: np.ndarray  # by job: the node's place among those chosen, or -1 for padding and for a mere sibling
-    missing: np.ndarray  # [jobs, features]
-    histograms: Histograms
+    jobs: Jobs
+    store: Store | None
+    kept: Kept
+    facts: tuple[Any, ...] = ()  # whatever the tile's user needs with its histograms
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.shape.n_slots < self.run.kind.n_slots
 
 
 class Accumulator:
@@ -40,18 +51,18 @@ class Accumulator:
 
     def tiles(self, chosen: np.ndarray) -> Iterator[Tile]:
         """For those of the nodes `chosen` that have features in the run."""
-        run, bins = self._run, self._space.plan.data.bins
-        columns, missing = bins.place[run.features].astype(np.int32), bins.missing[run.features].astype(np.int32)
-        columns = columns if run.kind.is_narrow else ~columns
-        place = np.full(len(self._nodes.sizes), -1)
-        place[chosen] = np.arange(len(chosen))
+        space, run = self._space, self._run
+        place = space.plan.data.bins.place[run.features].astype(np.int32)
+        columns, asked_as = np.maximum(place, ~place), np.full(len(self._nodes.sizes), -1)
+        asked_as[chosen] = np.arange(len(chosen))
         for n_slots, group, derived in self._groups(chosen[np.broadcast_to(run.has_any, chosen.shape)]):
+            store = self._store if n_slots == run.kind.n_slots else None
             for part, size in self._tiler.tiles(run, n_slots, len(group)):
-                asked = padded(place[group[part]], size, -1)
-                lists = asked if len(columns) > 1 else np.zeros(size, int)
+                asked = padded(asked_as[group[part]], size, -1)
                 # Shared columns are faster to read, but one more program to compile.
-                read = columns[lists] if len(columns) > 1 or self._space.is_small else columns
-                yield Tile(asked, missing[lists], self._start(n_slots, size, group[part], derived[part], read))
+                read = columns[run.lists(asked)] if len(columns) > 1 or space.is_small else columns
+                jobs, kept = self._jobs(size, group[part], derived[part], read)
+                yield Tile(run, Shape(space.channels, n_slots, space.strategy), asked, jobs, store, kept)
 
     def _groups(self, members: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each number of slots, its nodes, and which of them are had by subtracting the one before."""
@@ -65,19 +76,38 @@ class Accumulator:
             group = np.concatenate([first, members[slots == n_slots]])
             yield n_slots, group, padded(np.arange(len(first)) % 2 == 1, len(group))
 
-    def _start(self, n_slots: int, size: int, node: np.ndarray, derived: np.ndarray, columns: np.ndarray) -> Histograms:
-        space, nodes, run = self._space, self._nodes, self._run
+    def _jobs(self, size: int, node: np.ndarray, derived: np.ndarray, columns: np.ndarray) -> tuple[Jobs, Kept]:
+        nodes = self._nodes
         ranges = nodes.layout.start[:, node], nodes.layout.size[:, node] * ~derived
         start, length = (padded(field.astype(np.int32), size, axis=1) for field in ranges)
-        jobs = Jobs(start, length, columns, None if nodes.frames is None else padded(nodes.frames[node], size))
-        matrix = space.narrow if run.kind.is_narrow else space.wide
-        arguments = Shape(space.channels, n_slots, space.strategy), matrix, nodes.entries, nodes.order, jobs
-        if n_slots < run.kind.n_slots:
-            return space.shards.run(by_rank, *arguments)
-        if self._store is None:
-            return space.shards.run(by_bin, *arguments, None, None)[0]
+        frames = jax.tree.map(lambda field: padded(field[node], size), nodes.frames)
         slots = np.where(derived, nodes.family.parent[node], NO_SLOT), nodes.slots[node]
-        kept = Kept(*(padded(field, size, NO_SLOT) for field in slots))
-        histograms, store = space.shards.run(by_bin, *arguments, kept, self._store.lend(run))
-        self._store.take_back(run, store)
-        return histograms
+        return Jobs(start, length, columns, frames), Kept(*(padded(field, size, NO_SLOT) for field in slots))
+
+
+def finished(space: Workspace, nodes: Nodes, tiles: Iterable[Tile]) -> Iterator[tuple[Tile, Histograms]]:
+    """Several devices add up the histograms of all the tiles in one `psum`, as far as they fit the budget."""
+    budget = space.strategy.psum_bytes * space.shards.count if space.shards.count > 1 else 0
+    waiting, parts, n_bytes = [], [], 0
+    for tile in tiles:
+        matrix = space.narrow if tile.run.kind.is_narrow else space.wide
+        program = line_up if tile.is_ranked else add_by_bin
+        waiting.append(tile)
+        parts.append(space.shards.run(program, tile.shape, matrix, nodes.entries, nodes.order, tile.jobs))
+        if (n_bytes := n_bytes + sum(array.nbytes for array in jax.tree.leaves(parts[-1]))) > budget:
+            yield from _finish(space, waiting, parts)
+            waiting, parts, n_bytes = [], [], 0
+    if waiting:
+        yield from _finish(space, waiting, parts)
+
+
+def _finish(space: Workspace, tiles: list[Tile], parts: list[Any]) -> Iterator[tuple[Tile, Histograms]]:
+    for tile, sums in zip(tiles, space.shards.add_across(parts), strict=True):
+        if tile.is_ranked:
+            histograms = space.shards.run(by_rank, tile.shape, sums, tile.jobs.size)
+        elif tile.store:
+            histograms, array = space.shards.run(by_bin, None, sums, tile.kept, tile.store.lend(tile.run))
+            tile.store.take_back(tile.run, array)
+        else:
+            histograms, _ = space.shards.run(by_bin, None, sums, None, None)
+        yield tile, histograms

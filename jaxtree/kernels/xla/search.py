@@ -1,20 +1,25 @@
-"""A level's search. Every tile is started before any is waited for, and their results come to the host together."""
+"""A level's search, from histograms to each node's choice, all on the device."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.interface import Levels, Query
+from jaxtree.kernels.interface import QUERY_PAIRS, Query
+from jaxtree.kernels.xla.arrays import padded
 from jaxtree.kernels.xla.cells import Histograms
 from jaxtree.kernels.xla.entries import Workspace
-from jaxtree.kernels.xla.histograms import Accumulator, Nodes
+from jaxtree.kernels.xla.histograms import Accumulator, Nodes, Tile, finished
 from jaxtree.kernels.xla.shards import SHARED, program
 from jaxtree.kernels.xla.store import Store
+from jaxtree.kernels.xla.strategy import table_size
 from jaxtree.kernels.xla.tiles import METHOD_NAMES, Run, Tiler
-from jaxtree.split import candidates, sides
-from jaxtree.split.choice import Offers
-from jaxtree.split.level import BestSplits, best_splits, level_scores
+from jaxtree.split import candidates
+from jaxtree.split.choice import Choice, Offers, Roles, choose
+from jaxtree.split.level import best_splits, level_scores
 from jaxtree.split.scores import Context, Rule
 
 
@@ -26,8 +31,47 @@ class Judging(NamedTuple):
     per_feature: bool
 
 
-@program(SHARED, SHARED, SHARED)
-def judge(how: Judging, histograms: Histograms, missing: Array, context: Array) -> BestSplits:
+class Searcher:
+    def __init__(self, space: Workspace, n_entries: int) -> None:
+        self._space, self.tiler = space, Tiler(space)
+        self.store = Store(space, self.tiler, n_entries)
+        # Runs of one kind come in the order that breaks ties, so each can be reduced to one offer as it is scored.
+        self._per_feature = space.plan.rule.ratio or len(self.tiler.kinds) > 1 or space.is_small
+        # The scores set `multiway` by the method, so fits that differ only in it share the other methods' programs.
+        self._rule = space.plan.rule._replace(multiway=False)
+
+    def offers(self, query: Query, nodes: Nodes) -> Offers:
+        """Padded on both axes."""
+        space, (n_nodes, n_features) = self._space, (len(query.nodes), query.features.shape[1])
+        runs = list(self.tiler.runs(query.features))
+        height = min(table_size(n_nodes), max(n_nodes, QUERY_PAIRS // n_features))
+        table = space.shards.run(no_offers, (height, space.width(n_features) if self._per_feature else len(runs)))
+        for tile, histograms in finished(space, nodes, self._tiles(query, runs, nodes)):
+            features, places = tile.facts
+            how, missing = Judging(self._rule, *tile.run.kind[:3], self._per_feature), self.tiler.features.missing
+            found = space.shards.run(judge, how, histograms, features, missing[features], query.context[tile.asked])
+            table = space.shards.run(record_offers, None, table, tile.asked[:, None], places, found)
+        return table
+
+    def choose(self, query: Query, nodes: Nodes, choice: Choice) -> Choice:
+        """The level's `choice`, with the splits of the query's nodes filled in."""
+        offers = self.offers(query, nodes)
+        height, width = offers.gain.shape
+        facts = padded(query.nodes, height, -1), padded(query.weight, height, 1)
+        roles = jax.tree.map(lambda field: padded(field, width), query.roles)
+        return self._space.shards.run(record_choice, self._rule, choice, offers, *facts, roles)
+
+    def _tiles(self, query: Query, runs: list[Run], nodes: Nodes) -> Iterator[Tile]:
+        """Each with its jobs' features, and the places of their offers."""
+        for number, run in enumerate(runs):
+            for tile in Accumulator(self._space, self.tiler, run, nodes, self.store).tiles(query.nodes):
+                lists = run.lists(tile.asked)
+                places = run.places[lists] if self._per_feature else np.full((1, 1), number)
+                yield tile._replace(facts=(run.features[lists], places))
+
+
+@program(SHARED, SHARED, SHARED, SHARED)
+def judge(how: Judging, histograms: Histograms, features: Array, missing: Array, context: Array) -> Offers:
     scores = level_scores(
         histograms.sums,
         how.rule,
@@ -39,61 +83,29 @@ def judge(how: Judging, histograms: Histograms, missing: Array, context: Array) 
         guarded=how.guarded,
     )
     sequential = how.rule.c45 and how.method != candidates.MULTIWAY
-    return best_splits(scores, per_feature=how.per_feature, sequential=sequential)
+    best = best_splits(scores, per_feature=how.per_feature, sequential=sequential)
+    best = jax.tree.map(lambda field: field.reshape(len(features), -1), best)
+    feature = jnp.take_along_axis(features, best.feature, 1)
+    cuts = candidates.pack(feature, best.position.astype(jnp.int64), best.ordering, best.side)
+    return Offers(best.gain, cuts, best.slack, best.information, best.n_allowed)
 
 
-@program(SHARED, SHARED, SHARED)
-def list_levels(how: Judging, histograms: Histograms, missing: Array, cuts: Array) -> tuple[Array, Array]:
-    """[jobs, slots]: the bin and branch of each slot of each job's first feature."""
-    cells = sides.Cells.of(histograms.sums[:, :1], histograms.bins[:, :1], missing[:, :1])
-    return cells.bins[:, 0], sides.branches(how.rule, cells, how.method, how.guarded, cuts)[:, 0]
+@program()
+def no_offers(shape: tuple[int, ...]) -> Offers:
+    return Offers.none(shape, jnp)
 
 
-class Searcher:
-    def __init__(self, space: Workspace, n_entries: int) -> None:
-        self._space, self._tiler = space, Tiler(space)
-        self.store = Store(space, self._tiler, n_entries)
-        # Runs of one kind come in the order that breaks ties, so each can be reduced to one offer on the device.
-        self._per_feature = space.plan.rule.ratio or len(self._tiler.kinds) > 1 or space.is_small
-
-    def search(self, query: Query, nodes: Nodes) -> Offers:
-        runs, started = list(self._tiler.runs(query.features)), []
-        for number, run in enumerate(runs):
-            accumulator = Accumulator(self._space, self._tiler, run, nodes, self.store)
-            for asked, missing, histograms in accumulator.tiles(query.nodes):
-                best = self._space.shards.run(judge, self._judging(run), histograms, missing, query.context[asked])
-                started.append((number, asked, best))
-        shape = len(query.nodes), query.features.shape[1] if self._per_feature else len(runs)
-        fields = [np.zeros(shape, dtype) for dtype in (float, np.int64, float, float, np.int64)]
-        for number, asked, best in self._space.shards.fetch(started):
-            places, offered = _offered(runs[number], asked, best)
-            for field, found in zip(fields, offered, strict=True):
-                field[asked[asked >= 0, None], places if self._per_feature else number] = found
-        return Offers(np.full(shape[0], shape[1]), *(field.ravel() for field in fields))
-
-    def levels(self, chosen: np.ndarray, cuts: np.ndarray, nodes: Nodes) -> Levels:
-        started = [
-            (asked, *self._space.shards.run(list_levels, self._judging(run), histograms, missing, cuts[asked]))
-            for run in self._tiler.runs(cuts[:, None] >> candidates.FEATURE_SHIFT)
-            for asked, missing, histograms in Accumulator(self._space, self._tiler, run, nodes, None).tiles(chosen)
-        ]
-        parts = []
-        for asked, bins, branches in self._space.shards.fetch(started):
-            job, slot = np.nonzero((branches >= 0) & (asked >= 0)[:, None])
-            parts.append((asked[job], bins[job, slot], branches[job, slot]))
-        owner, level, branch = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(owner, kind="stable")
-        return Levels(np.bincount(owner, minlength=len(cuts)), level[order], branch[order])
-
-    def _judging(self, run: Run) -> Judging:
-        # The scores set `multiway` by the method, so fits that differ only in it share the other methods' programs.
-        return Judging(self._space.plan.rule._replace(multiway=False), *run.kind[:3], self._per_feature)
+@program(SHARED, SHARED, SHARED, SHARED, donates=(0,))
+def record_offers(_: None, table: Offers, asked: Array, places: Array, found: Offers) -> Offers:
+    return Offers(*(_put(field, (asked, places), values) for field, values in zip(table, found, strict=True)))
 
 
-def _offered(run: Run, asked: np.ndarray, best: BestSplits) -> tuple[np.ndarray, tuple[Any, ...]]:
-    """[jobs asked for, offers]: each offer's place in the query's list of features, and the fields of `Offers`."""
-    jobs = np.flatnonzero(asked >= 0)
-    best = BestSplits._make(0 if field is None else field[jobs].reshape(len(jobs), -1) for field in best)
-    chosen = asked[jobs, None] if len(run.features) > 1 else 0, best.feature
-    cuts = candidates.pack(run.features[chosen], best.position.astype(np.int64), best.ordering, best.side)
-    return run.places[chosen], (best.gain, cuts, best.slack, best.information, best.n_allowed)
+@program(SHARED, SHARED, SHARED, SHARED, SHARED)
+def record_choice(rule: Rule, choice: Choice, offers: Offers, nodes: Array, weight: Array, roles: Roles) -> Choice:
+    found = choose(rule, offers, weight, roles)
+    return jax.tree.map(lambda field, values: _put(field, (nodes,), values), choice, found)
+
+
+def _put(table: Array, places: tuple[Array, ...], values: Array | None) -> Array:
+    """A place of -1 is padding."""
+    return table if values is None else table.at[places].set(values, mode="drop", wrap_negative_indices=False)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 from jax.experimental import multihost_utils
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxtree.runtime.devices import is_local
@@ -19,7 +20,8 @@ from jaxtree.runtime.programs import COMPILER_OPTIONS, exact, known_options
 AXIS = "rows"
 OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
-# Here one thread calls the programs, so XLA keeps its own threads.
+# Here one thread calls the programs, so XLA keeps its own threads. It also keeps its tree reductions, which sums over
+# bins need.
 CPU_OPTIONS = {name: value for name, value in COMPILER_OPTIONS.items() if name != "xla_disable_hlo_passes"}
 # On a small table nearly all the time goes to compiling, and these make that several times faster.
 HASTY_OPTIONS: dict[str, Any] = {
@@ -53,6 +55,12 @@ def jitted(program: Program, setting: Hashable, mesh: Mesh, hasty: bool = False)
     )
 
 
+@program(OWN)
+def _add_across(_: None, parts: Any) -> Any:
+    flat, restore = ravel_pytree(parts)
+    return restore(lax.psum(flat, AXIS))
+
+
 class Shards:
     """Where devices span processes, each process must make the same calls in the same order."""
 
@@ -69,6 +77,10 @@ class Shards:
     def fetch(self, results: Any) -> Any:
         """SHARED results as NumPy arrays. This is the only place where the host waits for the devices."""
         return jax.device_get(results)
+
+    def add_across(self, parts: Any) -> Any:
+        """The SHARED sums of OWN integer arrays, by one `psum`."""
+        return parts if self.count == 1 else self.run(_add_across, None, parts)
 
     def put(self, parts: Sequence[Any]) -> Array:
         """An OWN array from parts of one shape, one for each local device."""

@@ -1,23 +1,21 @@
 """The histograms of large nodes, kept for a level so that only the smaller of two children need be accumulated."""
 
-from typing import NamedTuple
-
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.xla.cells import NO_SLOT, empty_store
+from jaxtree.kernels.family import NO_SLOT, Family
 from jaxtree.kernels.xla.entries import Workspace
+from jaxtree.kernels.xla.shards import program
 from jaxtree.kernels.xla.tiles import Run, Tiler
 
 KEPT_ROWS = 256  # a smaller node is accumulated sooner than subtracted
 SMALL_CAPACITY = 8
 
 
-class Family(NamedTuple):
-    """By node."""
-
-    sibling: np.ndarray  # meaningful only with a parent
-    parent: np.ndarray  # the slot of a histogram that is the sum of the node's and its sibling's, or NO_SLOT
+@program()
+def empty_store(setting: tuple[tuple[int, ...], type]) -> Array:
+    return jnp.zeros(*setting)
 
 
 class Store:
@@ -36,7 +34,7 @@ class Store:
         """The slot of every node of the level. The largest of `nodes` get one."""
         large = nodes[sizes[nodes] >= KEPT_ROWS]
         large = large[np.argsort(-sizes[large], kind="stable")[: self.capacity]]
-        slots = np.full(len(sizes), NO_SLOT, np.int32)
+        slots = np.full(len(sizes), NO_SLOT)
         slots[large] = depth % 2 * self.capacity + np.arange(len(large))
         return slots
 
@@ -46,7 +44,7 @@ class Store:
             return array
         channels = self._space.channels
         shape = 2 * self.capacity, run.features.shape[1], run.kind.n_slots, channels.width
-        return self._space.shards.run(empty_store, shape, np.zeros((), channels.dtype))
+        return self._space.shards.run(empty_store, (shape, channels.dtype))
 
     def take_back(self, run: Run, array: Array) -> None:
         self._arrays[run.features[0, 0]] = array
@@ -54,7 +52,5 @@ class Store:
 
 def pair_up(nodes: np.ndarray, sizes: np.ndarray, family: Family) -> tuple[np.ndarray, np.ndarray]:
     """Those of `nodes` to get by subtraction, and the siblings to subtract, which need not be among `nodes`."""
-    nodes = nodes[(family.parent[nodes] != NO_SLOT) & (sizes[nodes] >= KEPT_ROWS)]
-    siblings = family.sibling[nodes]
-    is_larger = sizes[nodes] + (nodes > siblings) > sizes[siblings]
-    return nodes[is_larger], siblings[is_larger]
+    larger = nodes[family.is_derived(nodes, sizes) & (sizes[nodes] >= KEPT_ROWS)]
+    return larger, family.sibling[larger]

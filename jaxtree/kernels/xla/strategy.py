@@ -10,12 +10,27 @@ class Strategy(NamedTuple):
     census_sums: int  # the same for sums by node
     tile_sums: int  # candidates × channels scored at once
     store_bytes: int  # for the histograms that are kept to subtract from
+    psum_bytes: int  # several devices add up this much of a level's histograms at once
     small_rows: int = 1 << 14  # a table up to here is padded to shapes that it shares with other tables
 
 
-CPU = Strategy(False, chunk_rows=1 << 12, replica_sums=0, census_sums=1 << 10, tile_sums=1 << 18, store_bytes=32 << 20)
+CPU = Strategy(
+    one_scatter=False,
+    chunk_rows=1 << 12,
+    replica_sums=0,
+    census_sums=1 << 10,
+    tile_sums=1 << 18,
+    store_bytes=32 << 20,
+    psum_bytes=64 << 20,
+)
 GPU = Strategy(
-    True, chunk_rows=1 << 20, replica_sums=1 << 22, census_sums=1 << 18, tile_sums=1 << 23, store_bytes=1 << 28
+    one_scatter=True,
+    chunk_rows=1 << 20,
+    replica_sums=1 << 22,
+    census_sums=1 << 18,
+    tile_sums=1 << 23,
+    store_bytes=256 << 20,
+    psum_bytes=256 << 20,
 )
 
 # By platform. To run another strategy, as tests and benchmarks do, patch this table.
@@ -31,3 +46,8 @@ def size_class(count: int, least: int, growth: int = 4) -> int:
     while least < count:
         least *= growth
     return least
+
+
+def table_size(count: int) -> int:
+    """The size class of a table by node or by level. Large ones are padded less, since they go to the host."""
+    return size_class(count, 256, 8 if count <= 1 << 14 else 2)

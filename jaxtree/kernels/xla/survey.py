@@ -9,95 +9,107 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxtree.kernels.interface import EXTRAS, Extremes
-from jaxtree.kernels.xla.arrays import from_keys, to_keys
-from jaxtree.kernels.xla.entries import LIFT, Channels, Entries, Term, Workspace, addends
+from jaxtree.kernels.frames import Extremes, Frames, choose_frames
+from jaxtree.kernels.interface import EXTRAS, Survey
+from jaxtree.kernels.xla.arrays import IN_BOUNDS, from_keys, to_keys
+from jaxtree.kernels.xla.entries import LIFT, LIFT_BITS, Channels, Entries, Term, Workspace, addends
 from jaxtree.kernels.xla.shards import OWN, SHARED, combined, of_each, program
-from jaxtree.kernels.xla.strategy import size_class
+from jaxtree.kernels.xla.strategy import Strategy, table_size
 
 
 class Tally(NamedTuple):
-    """Reductions by node. Entries take turns among `replicas` copies of the result, so that they seldom meet."""
+    """Sums by node."""
 
     channels: Channels
     n_nodes: int  # padded. The last is never a real one, and so stands for NO_NODE where indices are clipped.
-    replicas: int
-    chunk_rows: int
+    strategy: Strategy
 
     @classmethod
     def of(cls, space: Workspace, n_nodes: int) -> "Tally":
-        size = size_class(n_nodes + 1, 256, 8 if n_nodes < 1 << 14 else 2)
-        return cls(space.channels, size, max(1, space.strategy.census_sums // size), space.strategy.chunk_rows)
+        return cls(space.channels, table_size(n_nodes + 1), space.strategy)
 
     def add(self, entries: Entries, terms_of: Callable[[Entries], list[Term]], width: int, dtype: type) -> Array:
         """[nodes, width], on this device. A chunk at a time, so that the terms of all the entries are never held."""
-        size = self.replicas * self.n_nodes * width
+        replicas = _replicas(self.strategy, self.n_nodes)
+        size = replicas * self.n_nodes * width
 
         def add_chunk(sums: Array, chunk: Entries) -> tuple[Array, None]:
-            places = self._places(chunk.node).astype(jnp.int32 if size < 2**31 else jnp.int64) * width
+            places = _places(chunk.node, replicas, self.n_nodes).astype(jnp.int32 if size < 2**31 else jnp.int64)
             for channel, amount in terms_of(chunk):
-                sums = sums.at[places + channel].add(amount, mode="promise_in_bounds", wrap_negative_indices=False)
+                sums = sums.at[places * width + channel].add(amount, **IN_BOUNDS)
             return sums, None
 
-        length = math.gcd(len(entries.node), self.chunk_rows)
+        length = math.gcd(len(entries.node), self.strategy.chunk_rows)
         chunks = jax.tree.map(lambda field: field.reshape(-1, length), entries)
         sums, _ = lax.scan(add_chunk, jnp.zeros(size, dtype), chunks)
-        return sums.reshape(self.replicas, self.n_nodes, width).sum(0, dtype=jnp.int64)
+        return sums.reshape(replicas, self.n_nodes, width).sum(0, dtype=jnp.int64)
 
-    def least(self, node: Array, values: Array) -> Array:
-        """[nodes], over all the devices."""
-        found = jnp.full(self.replicas * self.n_nodes, jnp.iinfo(values.dtype).max, values.dtype)
-        found = found.at[self._places(node)].min(values, mode="promise_in_bounds", wrap_negative_indices=False)
-        return combined(found.reshape(self.replicas, self.n_nodes).min(0), lax.pmin)
 
-    def _places(self, node: Array) -> Array:
-        turn = jnp.arange(len(node), dtype=jnp.uint32) % self.replicas
-        return turn.astype(jnp.int32) * self.n_nodes + jnp.minimum(node, self.n_nodes - 1)
+def least(strategy: Strategy, n_nodes: int, node: Array, values: Array) -> Array:
+    """[nodes], over all the devices."""
+    replicas = _replicas(strategy, n_nodes)
+    found = jnp.full(replicas * n_nodes, jnp.iinfo(values.dtype).max, values.dtype)
+    found = found.at[_places(node, replicas, n_nodes)].min(values, **IN_BOUNDS)
+    return combined(found.reshape(replicas, n_nodes).min(0), lax.pmin)
+
+
+def _replicas(strategy: Strategy, n_nodes: int) -> int:
+    return max(1, strategy.census_sums // n_nodes)
+
+
+def _places(node: Array, replicas: int, n_nodes: int) -> Array:
+    """Entries take turns among copies of the result, so that they seldom meet."""
+    turn = jnp.arange(len(node), dtype=jnp.uint32) % replicas
+    return turn.astype(jnp.int32) * n_nodes + jnp.minimum(node, n_nodes - 1)
 
 
 class Census(NamedTuple):
-    """All that can be known of the nodes before they have frames. What the plan has no use for is None."""
+    """A `Survey` of padded nodes and lifted values. What the plan has no use for is None."""
 
     sizes: Any  # [devices, nodes]
-    counts: Any  # [nodes, classes], if they need no frames
-    lowest: Any  # keys
-    highest: Any
-    heaviest: Any
+    sums: Any  # [nodes, channels], and then the extras if there are frames
+    extremes: Any
+    frames: Any
+    inherited: Any
 
-    def extremes(self, n_nodes: int) -> Extremes:
-        lowest, highest, heaviest = (
-            np.full(n_nodes, absent) if keys is None else from_keys(keys[:n_nodes])
-            for keys, absent in zip(self[2:], (0.0, 0.0, 1.0), strict=True)
-        )
-        return Extremes(lowest / LIFT, highest / LIFT, heaviest)
-
-
-@program(OWN)
-def take_census(tally: Tally, entries: Entries) -> Census:
-    node, n_classes = entries.node, tally.channels.n_classes
-    if n_classes and entries.weight is None:
-        counts = tally.add(entries, lambda chunk: [Term(chunk.target, 1)], n_classes, jnp.int32)
-        return Census(of_each(counts.sum(1)), combined(counts), None, None, None)
-    lowest = highest = heaviest = None
-    if not n_classes:
-        lowest, highest = tally.least(node, to_keys(entries.target)), -tally.least(node, -to_keys(entries.target))
-    if entries.weight is not None:
-        heaviest = -tally.least(node, -to_keys(entries.weight))
-    sizes = tally.add(entries, lambda _: [Term(0, 1)], 1, jnp.int32)[:, 0]
-    return Census(of_each(sizes), None, lowest, highest, heaviest)
+    def of(self, nodes: np.ndarray) -> Survey:
+        sizes, sums = self.sizes.sum(0)[nodes], self.sums[nodes]
+        if self.frames is None:
+            return Survey(sizes, sums, np.zeros((len(nodes), EXTRAS), np.int64), None, None)
+        extremes = Extremes(*(field[nodes] / LIFT for field in self.extremes))
+        weight_scale, centre, target_scale = (field[nodes] for field in self.frames)
+        frames = Frames(weight_scale * LIFT, centre / LIFT, target_scale * LIFT)
+        return Survey(sizes, sums[:, :-EXTRAS], sums[:, -EXTRAS:], extremes, frames)
 
 
 @program(OWN, SHARED)
-def add_up(tally: Tally, entries: Entries, frames: Array) -> Array:
-    """[nodes, channels + EXTRAS]: the two fields of `Sums`, side by side."""
+def take_census(tally: Tally, entries: Entries, parents: Frames | None) -> Census:
+    """`parents` holds the frame of each node's parent, if the plan needs frames."""
+    if parents is None:
+        counts = tally.add(entries, lambda chunk: [Term(chunk.target, 1)], tally.channels.width, jnp.int32)
+        return Census(of_each(counts.sum(1)), combined(counts), None, None, None)
+    sizes = of_each(tally.add(entries, lambda _: [Term(0, 1)], 1, jnp.int32)[:, 0])
+    extremes = _extremes(tally, entries)
+    frames, inherited = choose_frames(extremes, sizes.sum(0), parents, LIFT_BITS)
+    return Census(sizes, add_up(tally, entries, frames), extremes, frames, inherited)
+
+
+def add_up(tally: Tally, entries: Entries, frames: Frames) -> Array:
+    """[nodes, channels + EXTRAS], over all the devices."""
     channels = tally.channels
 
     def terms_of(chunk: Entries) -> list[Term]:
         terms, extras = addends(channels, chunk, frames, chunk.node)
-        return (
-            terms
-            if channels.n_classes
-            else terms + [Term(at, extra) for at, extra in enumerate(extras, channels.width)]
-        )
+        return terms if channels.n_classes else terms + [Term(*item) for item in enumerate(extras, channels.width)]
 
     return combined(tally.add(entries, terms_of, channels.width + EXTRAS, jnp.int64))
+
+
+def _extremes(tally: Tally, entries: Entries) -> Extremes:
+    def extreme(values: Array | None, sign: int, absent: float) -> Array:
+        if values is None:
+            return jnp.full(tally.n_nodes, absent, float)
+        return from_keys(sign * least(tally.strategy, tally.n_nodes, entries.node, sign * to_keys(values)))
+
+    target = None if tally.channels.n_classes else entries.target
+    return Extremes(extreme(target, 1, 0), extreme(target, -1, 0), extreme(entries.weight, -1, LIFT))

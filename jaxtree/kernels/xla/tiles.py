@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.data.bins import NARROW_BINS
-from jaxtree.kernels.xla.entries import Workspace
+from jaxtree.kernels.xla.arrays import padded
+from jaxtree.kernels.xla.entries import Features, Workspace
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.split.candidates import METHODS, ORDERED
 from jaxtree.split.sides import most_sides
@@ -38,6 +39,10 @@ class Run(NamedTuple):
     places: np.ndarray  # where they stand in their lists
     has_any: np.ndarray  # bool [lists]
 
+    def lists(self, asked: np.ndarray) -> np.ndarray:
+        """The list of each of a query's nodes."""
+        return asked if len(self.features) > 1 else np.zeros_like(asked)
+
 
 class Tiler:
     def __init__(self, space: Workspace) -> None:
@@ -51,6 +56,8 @@ class Tiler:
             Kind(method, bool(guarded), bool(may_miss[at] or space.is_small), n_slots)
             for at, (method, guarded, n_slots) in enumerate(distinct.tolist())
         ]
+        fields = plan.data.bins.place, plan.data.bins.missing, plan.method, self.kind_of
+        self.features = Features(*(padded(field.astype(np.int32), space.width(len(field))) for field in fields))
 
     def slots(self, counts: np.ndarray) -> np.ndarray:
         return self._slot_classes[self._slot_classes.searchsorted(counts)]
@@ -65,6 +72,11 @@ class Tiler:
                 wanted = first + np.arange(length)
                 chosen = np.take_along_axis(places, np.where(wanted < counts[:, None], wanted, first), 1)
                 yield Run(kind, np.take_along_axis(features, chosen, 1), chosen, counts > first)
+
+    def one_of_each(self) -> list[Run]:
+        """For each kind, a run of a single feature."""
+        firsts = np.unique(self.kind_of, return_index=True)[1].reshape(-1, 1, 1)
+        return [Run(kind, first, 0 * first, np.ones(1, bool)) for kind, first in zip(self.kinds, firsts, strict=True)]
 
     def tiles(self, run: Run, n_slots: int, n_jobs: int) -> Iterator[tuple[slice, int]]:
         """Ranges of the jobs, each with the size that it is padded to. Sizes are even, so that pairs stay together."""
