@@ -122,7 +122,7 @@ class Forest(Estimator):
         return Bootstrap(n_rows, n_draws, weights, own)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
-        return counts.astype(float)
+        return counts.astype(np.int32)
 
     def _score_out_of_bag(
         self, data: BinnedDataset, default: Callable[..., float], truth: np.ndarray, found: np.ndarray

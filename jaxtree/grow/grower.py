@@ -11,7 +11,7 @@ from jaxtree.grow.assemble import Record, assemble
 from jaxtree.grow.limits import BestFirst, gains_enough, may_split
 from jaxtree.grow.measure import Measures, measure
 from jaxtree.grow.search import context_of, in_true_units, search_all, search_draws
-from jaxtree.grow.settings import Sample, Settings, make_plan
+from jaxtree.grow.settings import Sample, Settings, entry_weights, make_plan
 from jaxtree.hashing import mix
 from jaxtree.kernels import first_level
 from jaxtree.kernels.interface import Level, Levels, Plan, Roots, Splits
@@ -50,15 +50,10 @@ def start(
 ) -> tuple[Plan, Level]:
     """The plan of a fit, and the level of its roots."""
     sizes = np.array([len(data) if sample.rows is None else len(sample.rows) for sample in samples])
-    rows, weights = samples[0].rows, None
+    rows = samples[0].rows
     if len(samples) > 1:
         rows = np.concatenate([sample.row_indices(len(data)) for sample in samples])
-    spreads = settings.choose_by == "c45" and data.has_missing.any()
-    if spreads or any(data.processes.gather(any(sample.weights is not None for sample in samples))):
-        parts = [
-            np.ones(size) if one.weights is None else one.weights for one, size in zip(samples, sizes, strict=True)
-        ]
-        weights = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    weights = entry_weights(data, settings, samples)
     plan = make_plan(data, settings, weights)
     return plan, first_level(plan, Roots(sizes, rows, weights), placement, workers)
 

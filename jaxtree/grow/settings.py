@@ -1,5 +1,6 @@
 """What tells one algorithm from another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -35,7 +36,7 @@ class Sample(NamedTuple):
     """What one tree is grown on."""
 
     rows: np.ndarray | None  # uint32, ascending; None for all
-    weights: np.ndarray | None  # float64, positive, one for each of `rows`
+    weights: np.ndarray | None  # positive, one for each of `rows`: float64, or int32 if they count draws
     seed: int = 0  # for max_features
 
     @classmethod
@@ -49,6 +50,21 @@ class Sample(NamedTuple):
     def row_indices(self, n_rows: int) -> np.ndarray:
         return np.arange(n_rows, dtype=np.uint32) if self.rows is None else self.rows
 
+    def row_weights(self, n_rows: int) -> np.ndarray:
+        return np.ones(len(self.row_indices(n_rows)), np.int32) if self.weights is None else self.weights
+
+
+def entry_weights(data: BinnedDataset, settings: Settings, samples: Sequence[Sample]) -> np.ndarray | None:
+    """The samples' weights in turn. Integers that can be summed as they are stay so, and need no fixed point."""
+    spreads = settings.choose_by == "c45" and data.has_missing.any()
+    if not spreads and not any(data.processes.gather(any(one.weights is not None for one in samples))):
+        return None
+    parts = [one.row_weights(len(data)) for one in samples]
+    weights = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    counts = weights.dtype == np.int32 and not spreads and not settings.criterion.is_regression
+    total = sum(data.processes.gather(weights.sum() if counts else np.inf))
+    return weights if total < 2**31 else weights.astype(float, copy=False)
+
 
 def make_plan(data: BinnedDataset, settings: Settings, weights: np.ndarray | None) -> Plan:
     """`weights` are those of all the entries, if any."""
@@ -56,12 +72,12 @@ def make_plan(data: BinnedDataset, settings: Settings, weights: np.ndarray | Non
     nominal = np.array([column.kind is Kind.NOMINAL for column in data.schema.columns])
     method = np.where(nominal, METHODS[settings.categorical_split], ORDERED).astype(np.int8)
     guarded = (method == SUBSET) & (data.bins.missing > GUARDED_LEVELS) & data.guarded
-    weighted = weights is not None
-    counts_rows = weighted and bool(settings.min_rows_leaf > 1 or guarded.any())
+    weighted = weights is not None and weights.dtype == float
+    counts_rows = weights is not None and bool(settings.min_rows_leaf > 1 or guarded.any())
     rule = Rule(criterion, weighted, counts_rows, bool((method == MULTIWAY).any()), settings.choose_by != "gain", c45)
 
     unlimited = settings.min_rows_leaf == 1 and not settings.min_weight_fraction_leaf and not c45
-    even = weights is None or weights.max(initial=0) <= EVEN_WEIGHTS * weights.min(initial=np.inf)
+    even = weights is None or not len(weights) or weights.max() <= EVEN_WEIGHTS * weights.min()
     skips_runs = criterion.concave and unlimited and even
     target = data.target.values if criterion.is_regression else data.target.labels.codes
     n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)

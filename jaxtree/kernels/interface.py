@@ -56,7 +56,7 @@ class Roots(NamedTuple):
 
     sizes: np.ndarray  # int64 [trees]
     rows: np.ndarray | None  # uint32 [entries]; None for one tree of all the rows
-    weights: np.ndarray | None  # float64 [entries], all positive
+    weights: np.ndarray | None  # [entries], all positive: float64 if the rule is `weighted`, else int32
 
 
 class Survey(NamedTuple):

@@ -14,7 +14,7 @@ from jaxtree.kernels.numba.listing import Nodes
 from jaxtree.kernels.numba.partition import partition
 from jaxtree.kernels.numba.search import Searcher
 from jaxtree.kernels.numba.survey import add_up_classes, add_up_targets, find_extremes
-from jaxtree.kernels.numba.workspace import Entries, Pieces, Workspace
+from jaxtree.kernels.numba.workspace import Entries, Load, Pieces, Workspace
 from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.choice import Choice, Offers
@@ -31,8 +31,7 @@ class Descent(NamedTuple):
 
     depth: int
     sizes: np.ndarray
-    row: np.ndarray
-    weight: np.ndarray | None
+    load: Load
     family: Family
     frames: Frames | None  # of each node's parent
 
@@ -41,24 +40,23 @@ def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
     space, n_roots = Workspace(plan, workers), len(roots.sizes)
     store = Store(space, int(roots.sizes.sum()))
     rows = np.arange(len(plan.data), dtype=np.uint32) if roots.rows is None else roots.rows
-    weights = None if roots.weights is None else np.require(roots.weights, requirements=["C", "W"])
+    labels = (plan.target if roots.rows is None else plan.target[rows]) if plan.n_classes else None
+    load = Load._make(a if a is None else np.require(a, requirements="CW") for a in (rows, labels, roots.weights))
     frames = Frames.none(n_roots) if plan.needs_frames else None
-    descent = Descent(0, roots.sizes, rows, weights, Family.of_roots(n_roots), frames)
+    descent = Descent(0, roots.sizes, load, Family.of_roots(n_roots), frames)
     return NumbaLevel(Fit(space, store, Searcher(space, store.sums)), descent)
 
 
 class NumbaLevel:
     def __init__(self, fit: Fit, descent: Descent) -> None:
         self._fit, self._space = fit, fit.space
-        self._depth, self._sizes, row, self._weight, self._family, self._frames = descent
+        self._depth, self._sizes, self._load, self._family, self._frames = descent
         self._starts = ragged.offsets(self._sizes)[:-1]
         self._pieces = Pieces.of(self._starts, self._sizes)
-        self._entries = Entries(
-            row,
-            fit.space.buffer("label", len(row), np.uint16) if fit.space.plan.n_classes else None,
-            None if self._weight is None else fit.space.buffer("mass", len(row), np.int64),
-            None if fit.space.plan.n_classes else fit.space.buffer("moment", len(row), np.int64),
-        )
+        plan, (row, label, weight) = fit.space.plan, self._load
+        mass = fit.space.buffer("mass", len(row), np.int64) if plan.rule.weighted else weight
+        moment = None if plan.n_classes else fit.space.buffer("moment", len(row), np.int64)
+        self._entries = Entries(row, label, mass, moment)
 
     def survey(self) -> Survey:
         extremes = None
@@ -86,27 +84,27 @@ class NumbaLevel:
 
     def route(self, splits: Splits) -> tuple["NumbaLevel", np.ndarray]:
         pieces = Pieces.of(self._starts[splits.nodes], self._sizes[splits.nodes])
-        sizes, row, weight, above = partition(self._space, splits, pieces, self._entries, self._weight, self._depth)
+        sizes, load, above = partition(self._space, splits, pieces, self._load, self._entries.mass, self._depth)
         family = Family.of_children(self._slots[splits.nodes], splits.n_branches, splits.missing_branch)
         frames = self._frames and Frames(*(field[splits.nodes].repeat(splits.n_branches) for field in self._frames))
-        return NumbaLevel(self._fit, Descent(self._depth + 1, sizes, row, weight, family, frames)), above
+        return NumbaLevel(self._fit, Descent(self._depth + 1, sizes, load, family, frames)), above
 
     def _extremes(self) -> Extremes:
         pieces, (row, _, _, moment) = self._pieces, self._entries
         targets = (None, None) if moment is None else (frozen(self._space.plan.target), moment.view(np.float64))
         found = np.empty((len(pieces.node), 3))
-        self._space.each_piece(find_extremes, pieces, row, self._weight, *targets, found)
+        self._space.each_piece(find_extremes, pieces, row, self._load.weight, *targets, found)
         return Extremes(*map(pieces.fold, (np.minimum, np.maximum, np.maximum), found.T))
 
     def _add_up(self) -> tuple[np.ndarray, np.ndarray]:
-        plan, pieces, frames, (row, label, mass, moment) = self._space.plan, self._pieces, self._frames, self._entries
+        plan, pieces, frames, (_, label, mass, moment) = self._space.plan, self._pieces, self._frames, self._entries
         sums, extras = (np.zeros((len(pieces.node), width), np.int64) for width in (plan.n_channels, EXTRAS))
         if moment is None:
-            labels, weights = (row, frozen(plan.target), label), (self._weight, mass, frames and frames.weight_scale)
-            self._space.each_piece(add_up_classes, pieces, *labels, *weights, plan.n_classes, sums)
+            scaling = (self._load.weight, frames.weight_scale) if frames else (None, None)
+            self._space.each_piece(add_up_classes, pieces, label, mass, *scaling, plan.n_classes, sums)
         else:
             targets = moment.view(np.float64), moment
-            self._space.each_piece(add_up_targets, pieces, *targets, self._weight, mass, frames, sums, extras)
+            self._space.each_piece(add_up_targets, pieces, *targets, self._load.weight, mass, frames, sums, extras)
         return pieces.fold(np.add, sums), pieces.fold(np.add, extras)
 
     def _nodes(self, nodes: np.ndarray) -> Nodes:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.kernels.interface import Splits
 from jaxtree.kernels.numba.jit import Pointer, helper, int64, kernel, pointer, prefetch
-from jaxtree.kernels.numba.workspace import Entries, Matrix, Pieces, Workspace
+from jaxtree.kernels.numba.workspace import Load, Matrix, Pieces, Workspace
 from jaxtree.tree import SPREAD
 
 AHEAD = 64  # entries
@@ -24,32 +24,28 @@ class Counters(NamedTuple):
 
 class Children(NamedTuple):
     sizes: np.ndarray
-    row: np.ndarray
-    weight: np.ndarray | None
+    load: Load
     above: np.ndarray  # [splits]
 
 
-def partition(
-    space: Workspace, splits: Splits, pieces: Pieces, entries: Entries, weight: np.ndarray | None, depth: int
-) -> Children:
+def partition(space: Workspace, splits: Splits, pieces: Pieces, load: Load, mass: Any, depth: int) -> Children:
     start = ragged.offsets(splits.n_branches[pieces.node] + 1)
     counters = Counters(start, *np.zeros((2, start[-1]), np.int64))
-    branch, above = space.buffer("branch", len(entries.row), np.uint32), np.empty(len(pieces.node), np.int64)
+    branch, above = space.buffer("branch", len(load.row), np.uint32), np.empty(len(pieces.node), np.int64)
     level_start = ragged.offsets(splits.levels.per_node)
     table_size = space.matrix.missing[splits.feature].max() + 1 if level_start[-1] else 0
 
     def assign_batch(*batch: Any) -> None:
         table = np.empty(table_size, np.uint32)
-        assign(*batch, splits, level_start, space.matrix, entries.row, entries.mass, table, branch, counters, above)
+        assign(*batch, splits, level_start, space.matrix, load.row, mass, table, branch, counters, above)
 
     space.each_piece(assign_batch, pieces)
     child_start = ragged.offsets(splits.n_branches)
     sizes, shares = np.empty(child_start[-1], np.int64), np.empty(child_start[-1])
     total = lay_out(pieces.node, child_start, counters, sizes, shares)
-    rows = space.buffer(("row", depth % 2), total, np.uint32)
-    weights = None if weight is None else space.buffer(("weight", depth % 2), total, np.float64)
-    space.each_piece(move, pieces, child_start, branch, counters, shares, entries.row, rows, weight, weights)
-    return Children(sizes, rows, weights, pieces.fold(np.minimum, above))
+    moved = Load._make(a if a is None else space.buffer((at, depth % 2), total, a.dtype) for at, a in enumerate(load))
+    space.each_piece(move, pieces, child_start, branch, counters, shares, *load, *moved)
+    return Children(sizes, moved, pieces.fold(np.minimum, above))
 
 
 @helper
@@ -142,9 +138,11 @@ def lay_out(
 @kernel
 def move(
     first: int, stop: int, pieces: Pieces, child_start: np.ndarray, branch: np.ndarray, counters: Counters,
-    shares: np.ndarray, row: np.ndarray, next_row: np.ndarray, weight: Any, next_weight: Any,
+    shares: np.ndarray, row: np.ndarray, label: Any, weight: Any,
+    next_row: np.ndarray, next_label: Any, next_weight: Any,
 ) -> None:  # fmt: skip
     branches, rows, new_rows = pointer(branch, 0), pointer(row, 0), pointer(next_row, 0)
+    labels, new_labels = pointer(label, 0), pointer(next_label, 0)
     weights, new_weights = pointer(weight, 0), pointer(next_weight, 0)
     for piece in range(first, stop):
         node, cursor = pieces.node[piece], pointer(counters.entries, counters.start[piece])
@@ -156,6 +154,8 @@ def move(
                 at = left + ((right - left) & -side)
                 left, right = left + 1 - side, right + side
                 new_rows[at] = rows[entry]
+                if label is not None:
+                    new_labels[at] = labels[entry]
                 if weight is not None:
                     new_weights[at] = weights[entry]
             continue
@@ -164,6 +164,8 @@ def move(
             spread = own == n_branches
             for side in range(0 if spread else own, n_branches if spread else own + 1):
                 new_rows[cursor[side]] = rows[entry]
+                if label is not None:
+                    new_labels[cursor[side]] = labels[entry]
                 if weight is not None:
                     new_weights[cursor[side]] = weights[entry] * (shares[child_start[node] + side] if spread else 1.0)
                 cursor[side] += 1

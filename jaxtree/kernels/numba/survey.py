@@ -35,16 +35,13 @@ def find_extremes(
 
 @kernel
 def add_up_classes(
-    first: int, stop: int, pieces: Pieces, row: np.ndarray, labels: np.ndarray, label: np.ndarray,
-    weight: Any, mass: Any, weight_scale: Any, n_classes: int, sums: np.ndarray,
+    first: int, stop: int, pieces: Pieces, label: np.ndarray, mass: Any, weight: Any, weight_scale: Any,
+    n_classes: int, sums: np.ndarray,
 ) -> None:  # fmt: skip
-    """Also fills each entry's `label` and `mass`."""
-    rows, source, out = pointer(row, 0), pointer(labels, 0), pointer(label, 0)
-    weights, masses = pointer(weight, 0), pointer(mass, 0)
+    """With a `weight`, first fills each entry's `mass` from it."""
+    labels, weights, masses = pointer(label, 0), pointer(weight, 0), pointer(mass, 0)
     for piece in range(first, stop):
         low, high, total = pieces.start[piece], pieces.stop[piece], pointer(sums, piece * sums.shape[1])
-        for entry in range(low, high):
-            out[entry] = source[rows[entry]]
         if weight is not None:
             scale = weight_scale[pieces.node[piece]]
             for entry in range(low, high):
@@ -54,11 +51,11 @@ def add_up_classes(
             for code in range(n_classes):
                 amount = 0
                 for entry in range(low, high):
-                    amount += (1 if weight is None else masses[entry]) & -int64(out[entry] == code)
+                    amount += (1 if mass is None else masses[entry]) & -int64(labels[entry] == code)
                 total[code] = amount
         else:
             for entry in range(low, high):
-                total[out[entry]] += 1 if weight is None else masses[entry]
+                total[labels[entry]] += 1 if mass is None else masses[entry]
 
 
 @kernel

@@ -26,12 +26,20 @@ class Matrix(NamedTuple):
     cell_start: np.ndarray  # uint32 [narrow columns + 1]: where each one's sums begin in a flat histogram
 
 
-class Entries(NamedTuple):
-    """A level's entries, node by node. What a fit has no use for is None."""
+class Load(NamedTuple):
+    """What a level's entries carry from the last, node by node. What a fit has no use for is None."""
 
     row: np.ndarray  # uint32
     label: np.ndarray | None  # uint16
-    mass: np.ndarray | None  # int64: the weight in fixed point
+    weight: np.ndarray | None  # as in Roots
+
+
+class Entries(NamedTuple):
+    """The same entries, as they are summed."""
+
+    row: np.ndarray
+    label: np.ndarray | None
+    mass: np.ndarray | None  # the weight as int64 in fixed point, or as int32 if it is whole
     moment: np.ndarray | None  # int64: weight × target in fixed point
 
 

@@ -27,7 +27,7 @@ class Entries(NamedTuple):
     node: Array  # int32
     row: Array  # int32: in the device's own part of the table
     target: Array  # uint16 labels, or float64 targets × LIFT
-    weight: Array | None  # float64 × LIFT
+    weight: Array | None  # float64 × LIFT, or int32
 
 
 class Channels(NamedTuple):
@@ -94,7 +94,7 @@ class Workspace:
             return self.shards.put([padded(values[part], capacity, fill) for part in parts])
 
         row = (row if n_local == 1 else row % self._run).astype(np.int32)
-        weight = None if roots.weights is None else put(roots.weights * LIFT)
+        weight = None if roots.weights is None else put(roots.weights * (LIFT if plan.rule.weighted else 1))
         return Entries(put(node, NO_NODE), put(row), put(target), weight)
 
     def width(self, n_features: int) -> int:
@@ -117,7 +117,7 @@ class Workspace:
 def addends(channels: Channels, entries: Entries, frames: Frames | None, owner: Array) -> tuple[list[Term], list]:
     """What each entry adds to the channels, and to `Survey.extras`. `owner` says which of the frames is its own."""
     ones = jnp.ones(entries.target.shape, channels.dtype)
-    mass, moment, extras = ones, ones, []
+    mass, moment, extras = ones if entries.weight is None else entries.weight, ones, []
     if frames is not None:
         weight = LIFT if entries.weight is None else entries.weight
         target = 0.0 if channels.n_classes else entries.target

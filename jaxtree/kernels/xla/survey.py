@@ -36,7 +36,7 @@ class Tally(NamedTuple):
         def add_chunk(sums: Array, chunk: Entries) -> tuple[Array, None]:
             places = _places(chunk.node, replicas, self.n_nodes).astype(jnp.int32 if size < 2**31 else jnp.int64)
             for channel, amount in terms_of(chunk):
-                sums = sums.at[places * width + channel].add(amount, **IN_BOUNDS)
+                sums = sums.at[places * width + channel].add(jnp.asarray(amount, dtype), **IN_BOUNDS)
             return sums, None
 
         length = math.gcd(len(entries.node), self.strategy.chunk_rows)
@@ -85,16 +85,18 @@ class Census(NamedTuple):
 @program(OWN, SHARED)
 def take_census(tally: Tally, entries: Entries, parents: Frames | None) -> Census:
     """`parents` holds the frame of each node's parent, if the plan needs frames."""
-    if parents is None:
+    if parents is None and entries.weight is None:
         counts = tally.add(entries, lambda chunk: [Term(chunk.target, 1)], tally.channels.width, jnp.int32)
         return Census(of_each(counts.sum(1)), combined(counts), None, None, None)
     sizes = of_each(tally.add(entries, lambda _: [Term(0, 1)], 1, jnp.int32)[:, 0])
+    if parents is None:
+        return Census(sizes, add_up(tally, entries, None)[:, :-EXTRAS], None, None, None)
     extremes = _extremes(tally, entries)
     frames, inherited = choose_frames(extremes, sizes.sum(0), parents, LIFT_BITS)
     return Census(sizes, add_up(tally, entries, frames), extremes, frames, inherited)
 
 
-def add_up(tally: Tally, entries: Entries, frames: Frames) -> Array:
+def add_up(tally: Tally, entries: Entries, frames: Frames | None) -> Array:
     """[nodes, channels + EXTRAS], over all the devices."""
     channels = tally.channels
 
