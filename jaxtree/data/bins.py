@@ -12,6 +12,7 @@ from jaxtree.data.edges import count_values, lossy_edges
 from jaxtree.data.schema import Column, Kind
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.hashing import sample_rows
+from jaxtree.runtime.processes import ALONE, Processes
 from jaxtree.runtime.threads import Workers
 
 EXACT_ROWS = 5_000  # max_bins="auto" is exact up to here
@@ -54,6 +55,11 @@ class Bins:
         place[self.narrow], place[self.wide] = np.arange(len(self.narrow)), ~np.arange(len(self.wide))
         return place
 
+    def take(self, features: np.ndarray) -> "Bins":
+        lengths = self.missing[features] + 1
+        upper = self.upper[ragged.ranges(self.start[features], lengths)]
+        return Bins(upper, ragged.offsets(lengths), self.lossless[features])
+
 
 class Draft(NamedTuple):
     """One column's bins. If lossless, a row outside the sample may yet add a value, so the sample's counts are kept."""
@@ -83,10 +89,16 @@ def bin_limit(max_bins: int | str | None, n_rows: int) -> int | None:
     return max_bins
 
 
-def sampled_rows(n_rows: int, limit: int | None) -> Rows:
-    """The rows that bins are drafted from."""
-    size = n_rows if limit is None else min(n_rows, SAMPLE_ROWS_PER_BIN * max(limit + 1, 256))
-    return EVERY if size == n_rows else sample_rows(n_rows, size)
+def sampled_rows(n_rows: int, limit: int | None, processes: Processes = ALONE) -> Rows:
+    """Those of this process's rows that bins are drafted from."""
+    own, n_all = processes.span(n_rows)
+    if processes.count > 1:  # without a limit any sample gives the same bins in the end, so not all need travel
+        limit = limit or NARROW_BINS
+    size = n_all if limit is None else min(n_all, SAMPLE_ROWS_PER_BIN * max(limit + 1, 256))
+    if size == n_all:
+        return EVERY
+    rows = sample_rows(n_all, size)
+    return rows[(rows >= own.start) & (rows < own.stop)] - own.start
 
 
 def draft_bins(table: Table, columns: Sequence[Column], limit: int | None, workers: Workers) -> list[Draft]:

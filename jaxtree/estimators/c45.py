@@ -8,7 +8,6 @@ from jaxtree.estimators.base import Training
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
-from jaxtree.runtime.processes import Processes
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.tree import Tree
 
@@ -36,11 +35,6 @@ class C45Classifier(SingleClassifier):
         verbose: int = 0,
     ) -> None:
         parameters.store(self, locals())
-
-    def _require_same_fit(self, X: Any, processes: Processes) -> None:
-        super()._require_same_fit(X, processes)
-        if self.pruned:
-            raise ValueError("C4.5's pruning needs all the rows in one process. Across processes, pass pruned=False.")
 
     def _settings(self, data: BinnedDataset) -> Settings:
         return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)

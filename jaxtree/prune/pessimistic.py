@@ -9,9 +9,9 @@ from jaxtree import ragged
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.impurity import class_impurity
 from jaxtree.grow.settings import Sample
-from jaxtree.prune.draft import ENTRY, NODE, NONE, Draft, OutOfNodes, Rows
+from jaxtree.prune.draft import NODE, NONE, Draft, OutOfNodes
+from jaxtree.prune.examples import Examples
 from jaxtree.prune.raising import Confidence, prune_draft
-from jaxtree.runtime.memory import frozen
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.tree import LEAF_FIELDS, MULTIWAY, STAY, Tree
 
@@ -30,45 +30,43 @@ def collapse(tree: Tree) -> Tree:
 
 
 def prune_pessimistically(tree: Tree, data: BinnedDataset, sample: Sample, confidence: float, raising: bool) -> Tree:
-    """Error-based pruning of a tree that C4.5 grew on this sample."""
+    """Error-based pruning of a tree that C4.5 grew on this sample.
+
+    Each decision waits for those before it, and sums floats in the order that they left the rows in. So processes
+    cannot share the work and still round alike, and the first does it all.
+    """
     if tree.node_count == 1:
         return tree
-    bound, room = Confidence(float(confidence), -float(ndtri(confidence))), 2 * tree.node_count + SPARE_NODES
+    bound = Confidence(float(confidence), -float(ndtri(confidence)))
+    with data.processes.together():
+        examples = Examples.of(data, sample, np.unique(tree.feature[~tree.is_leaf]))
+        return data.processes.on_first(lambda: _pruned(tree, examples, bound, bool(raising)))
+
+
+def _pruned(tree: Tree, examples: Examples, confidence: Confidence, raising: bool) -> Tree:
+    room = 2 * tree.node_count + SPARE_NODES
     while True:
-        draft = _draft(tree, room, data)
+        draft = _draft(tree, room, examples)
         try:
-            prune_draft(draft, _rows(tree, data, sample), bound, bool(raising))
+            prune_draft(draft, examples.rows(), confidence, raising)
         except OutOfNodes:  # a kernel cannot allocate, and how many leaves raising will add is not known beforehand
             room *= 4
         else:
             return _finished(draft, tree)
 
 
-def _rows(tree: Tree, data: BinnedDataset, sample: Sample) -> Rows:
-    narrow, wide = (frozen(np.ascontiguousarray(matrix)) for matrix in (data.narrow, data.wide))
-    bins, rows, has_gap = data.bins, sample.row_indices(len(data)), np.zeros(len(data), bool)
-    tested = data.has_missing & np.isin(np.arange(len(data.schema)), tree.feature)
-    for matrix, features in (narrow, bins.narrow), (wide, bins.wide):
-        if tested[features].any():
-            missing = bins.missing[features].astype(matrix.dtype)
-            has_gap |= ((matrix == missing) & tested[features]).any(1)
-    entries = np.empty(len(rows), ENTRY)
-    entries["row"], entries["label"], entries["has_gap"] = rows, data.target.labels.codes[rows], has_gap[rows]
-    entries["weight"] = 1 if sample.weights is None else sample.weights
-    return Rows(entries, np.empty_like(entries), np.empty(len(rows), np.int32), narrow, wide, frozen(bins.upper))
-
-
-def _draft(tree: Tree, room: int, data: BinnedDataset) -> Draft:
+def _draft(tree: Tree, room: int, examples: Examples) -> Draft:
     nodes, index = np.zeros(room, NODE), np.arange(tree.node_count)
-    grown, feature, parent = nodes[: tree.node_count], tree.feature.clip(0), tree.parent
+    grown, parent, bins = nodes[: tree.node_count], tree.parent, examples.bins
+    feature = examples.features.searchsorted(tree.feature)
     grown["source"], grown["threshold"], grown["parent"] = index, tree.threshold, parent
-    grown["place"], grown["first_bin"] = data.bins.place[feature], data.bins.start[feature]
+    grown["place"], grown["first_bin"] = bins.place[feature], bins.start[feature]
     grown["first_child"] = np.where(tree.is_leaf, NONE, tree.first_child)
     grown["sibling"] = np.where(parent == np.roll(parent, -1), index + 1, NONE)
     grown["branch"] = index - tree.first_child[parent]
     grown["branch"][1:][tree.kind[parent[1:]] == MULTIWAY] = tree.level
     counts, complete = np.zeros((2, room, tree.output.shape[1]))
-    child_of = np.full(max(2, data.bins.missing.max()), NONE, np.int32)
+    child_of = np.full(max(2, bins.missing.max()), NONE, np.int32)
     return Draft(nodes, np.array([tree.node_count]), counts, complete, np.zeros(counts.shape[1]), child_of)
 
 

@@ -1,15 +1,19 @@
 """The processes of a `jax.distributed` cluster that share a fit. Each must make the same calls in the same order."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 LENGTH_BYTES = 8
 SHORT_BYTES = 1 << 12  # a message that fits takes one collective, and any other two
+BLOCK_BYTES = 3 << 22  # of rows that are collected; with their pickle's overhead, still within the next power of two
 
 Value = TypeVar("Value")
 
@@ -82,10 +86,25 @@ class Processes:
     def join(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.count == 1 else np.concatenate(self.gather(rows))
 
+    def collect(self, rows: np.ndarray) -> np.ndarray:
+        """`join` for the first process alone. The others keep no rows, and hold only a block of each at a time."""
+        counts, keeps = self.gather(len(rows)), self.index == 0
+        joined = np.empty((sum(counts) if keeps else 0, *rows.shape[1:]), rows.dtype)
+        step = max(1, BLOCK_BYTES // max(1, rows.itemsize * math.prod(rows.shape[1:])))
+        for done in range(0, max(counts), step):
+            blocks = self.gather(rows[done : done + step])
+            for start, block in zip(accumulate(counts, initial=done), blocks if keeps else [], strict=False):
+                joined[start : start + len(block)] = block
+        return joined
+
+    def on_first(self, work: Callable[[], Value]) -> Value:
+        """The first process does the work, and all get its result."""
+        return self._from(0, work)
+
     def in_turn(self, step: Callable[[Value], Value], value: Value) -> Value:
         """Each process applies its step to what the last left, so that a sum of floats rounds as it would in one."""
         for index in range(self.count):
-            value = self.gather(step(value) if index == self.index else None)[index]  # type: ignore[assignment]
+            value = self._from(index, partial(step, value))
         return value
 
     def bincount(self, items: np.ndarray, weights: np.ndarray | None, length: int = 0) -> np.ndarray:
@@ -93,9 +112,14 @@ class Processes:
         if self.count == 1:
             return np.bincount(items, weights, length)
         amounts = np.ones(len(items)) if weights is None else weights
-        return self.in_turn(
-            lambda sums: np.bincount(np.append(np.arange(len(sums)), items), np.append(sums, amounts)), np.zeros(length)
-        )
+
+        def add(sums: np.ndarray) -> np.ndarray:
+            return np.bincount(np.append(np.arange(len(sums)), items), np.append(sums, amounts))
+
+        return self.in_turn(add, np.zeros(length))
+
+    def _from(self, index: int, work: Callable[[], Value]) -> Value:
+        return cast(Value, self.gather(work() if index == self.index else None)[index])
 
 
 ALONE = Processes()
