@@ -321,6 +321,22 @@ def test_arff(read, tmp_path):
         read(head + "other,1,?,a\n", "a.arff")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "cell", "value"),
+    [
+        ("yy/MM/dd", "24/01/15", datetime(2024, 1, 15)),
+        ("yyyy-dd-MM", "2024-01-02", datetime(2024, 2, 1)),
+        ("ddMMyyyy", "11022024", datetime(2024, 2, 11)),
+        ("M/d/yyyy 'at' h:mm a", "1/2/2024 at 3:04 PM", datetime(2024, 1, 2, 15, 4)),
+        ("yyyy-MM-dd'T'HH:mm:ssZ", "2024-01-02T03:00:00+0100", datetime(2024, 1, 2, 2, tzinfo=UTC)),
+        ("HH:mm", "09:30", timedelta(hours=9.5)),
+    ],
+)
+def test_an_arff_date_follows_its_declared_pattern(read, pattern, cell, value):
+    text = f'@relation r\n@attribute d date "{pattern}"\n@attribute y real\n@data\n"{cell}",1\n?,2\n'
+    assert read(text, "a.arff")["d"] == [value, None]
+
+
 def test_parquet_keeps_its_types(tmp_path):
     parquet.write_table(pa.table({"x": [b"1", b" 2"], "t": [time(1), None], "y": [1, 2]}), tmp_path / "a[1].parquet")
     found = whole(reader(tmp_path / "a[1].parquet")).to_pydict()
@@ -338,6 +354,14 @@ def test_a_folder_is_one_table(tmp_path):
     parquet.write_table(pa.table({"z": [1]}), tmp_path / "k=b/part-1.parquet")
     with pytest.raises(ValueError, match=r"part-1\.parquet"):
         reader(tmp_path)
+
+
+def test_no_file_of_a_folder_is_passed_over_in_silence(tmp_path):
+    for value, name in enumerate(["a.parquet", "b.parquet.gzip", "c.PARQUET.snappy", "d.pq.gz", "e", "f.bak"]):
+        parquet.write_table(pa.table({"y": [value]}), tmp_path / name)
+    assert whole(reader(tmp_path)).to_pydict() == {"y": [0, 1, 2, 3, 4]}
+    assert "'f.bak'" in TableFile(tmp_path, ReadOptions()).source.notes[0]
+    assert whole(reader(tmp_path / "b.parquet.gzip")).to_pydict() == {"y": [1]}
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx", "a.arff", "a.csv.gz"])

@@ -10,7 +10,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxtree.files.typed import PARQUET_SUFFIXES
+from jaxtree.files.parquet import PARQUET_SUFFIXES
 from jaxtree.store.atomic import atomic_write
 
 SUFFIXES = (".csv", ".tsv", ".txt", "", *PARQUET_SUFFIXES)

@@ -1,21 +1,16 @@
 """CSV and TSV. Arrow's parser reads for as long as the file is regular, and Python's takes over where it is not."""
 
-import codecs
 import csv
-import io
-import lzma
-import os
-import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
 from jaxtree.files.cells import count_matches, holds_any
+from jaxtree.files.compressed import is_native, open_native, open_text
 from jaxtree.files.names import fold
 from jaxtree.files.options import ReadOptions
 from jaxtree.files.source import HEAD_ROWS, TITLE_ROWS, Grid, Row, filled, find_header, usual_width
@@ -25,8 +20,6 @@ SEPARATORS = "\t;,|"  # a tie goes to the first: commas are also found inside nu
 MAX_CELL = 1 << 24  # characters
 BLOCK_BYTES = 1 << 22
 BLOCK_BYTES_PER_COLUMN = 1 << 14  # each column of a block costs some calls from Python
-
-_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 
 class Delimited(Grid):
@@ -41,8 +34,7 @@ class Delimited(Grid):
 
     def batches(self, columns: Sequence[int], spellings: Mapping[int, Spelling]) -> Iterator[list[pa.Array]]:
         done = 0
-        native = self._path.suffix.lower() not in _PYTHON_CODECS and _is_utf8(self._encoding)
-        if native and self.separator != " ":
+        if is_native(self._path, self._encoding) and self.separator != " ":
             with suppress(pa.ArrowInvalid):
                 for batch in self._regular_batches(spellings):
                     yield [batch.column(column) for column in columns]
@@ -54,15 +46,10 @@ class Delimited(Grid):
         """Raises ArrowInvalid at the first batch that `_data_rows` might read another way."""
         names = [str(column) for column in range(self.head.num_columns)]
         block = min(max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(names)), 1 << 28)
-        with (
-            _open_native(self._path) as stream,
-            pyarrow.csv.open_csv(
-                stream,
-                pyarrow.csv.ReadOptions(column_names=names, skip_rows=self._title_lines, block_size=block),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=len(names) > 1),
-                _conversions(names, spellings),
-            ) as reader,
-        ):
+        reading = pyarrow.csv.ReadOptions(column_names=names, skip_rows=self._title_lines, block_size=block)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=len(names) > 1)
+        converting = _conversions(names, spellings)
+        with open_native(self._path) as stream, pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader:
             for batch in reader:
                 if any(map(_has_doubtful_quotes, batch.columns)):
                     raise pa.ArrowInvalid
@@ -87,9 +74,8 @@ class Delimited(Grid):
                     first = reader.line_num + 1
                     lines.clear()
             except csv.Error as error:
-                raise ValueError(
-                    f"Line {first:,} opens a quote that is not closed where it should be: {error}."
-                ) from error
+                message = f"Line {first:,} opens a quote that is not closed where it should be: {error}."
+                raise ValueError(message) from error
 
     def _data_rows(self) -> Iterator[Row]:
         width = self.head.num_columns
@@ -105,31 +91,6 @@ class Delimited(Grid):
                 )
             elif width == 1:
                 yield [""]  # with one column, an empty line is a row whose value is missing
-
-
-def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
-    stream = _PYTHON_CODECS.get(path.suffix.lower(), _open_native)(path)
-    return io.TextIOWrapper(stream, "utf-8-sig" if _is_utf8(encoding) else encoding, newline="")
-
-
-def _is_utf8(encoding: str) -> bool:
-    return codecs.lookup(encoding).name.startswith("utf-8")
-
-
-def _open_native(path: Path) -> Any:
-    return pa.input_stream(pa.OSFile(os.fsencode(path)), _ARROW_CODECS.get(path.suffix.lower()))
-
-
-def _open_zip(path: Path) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
-        if len(members) != 1:
-            raise ValueError(f"The archive holds {len(members)} files. Unpack the one to read.")
-        return archive.open(members[0])
-
-
-_PYTHON_CODECS: dict[str, Callable[[Path], Any]] = {".xz": lzma.open, ".zip": _open_zip}
-COMPRESSED = _ARROW_CODECS.keys() | _PYTHON_CODECS.keys()
 
 
 def _find_separator(lines: list[str], options: ReadOptions) -> str:

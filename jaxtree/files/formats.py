@@ -10,11 +10,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from jaxtree.files.delimited import COMPRESSED, Delimited
+from jaxtree.files.arff import read_arff
+from jaxtree.files.bundled import read_bundled
+from jaxtree.files.compressed import COMPRESSED
+from jaxtree.files.delimited import Delimited
 from jaxtree.files.options import ReadOptions
+from jaxtree.files.parquet import Parquet, is_parquet
 from jaxtree.files.sheets import Sheet
 from jaxtree.files.source import Source
-from jaxtree.files.typed import PARQUET_SUFFIXES, Parquet, read_arff, read_bundled
 
 BUNDLED_PREFIX = "sklearn:"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -25,16 +28,16 @@ def open_source(data: str | PathLike[str], options: ReadOptions) -> Source:
     if fspath(data).startswith(BUNDLED_PREFIX):
         return read_bundled(fspath(data).removeprefix(BUNDLED_PREFIX))
     path = Path(data)
-    suffix = (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+    if not path.exists():
+        raise ValueError("There is no such file.")
     if not (path.is_file() or path.is_dir()):
-        raise ValueError(
-            "A pipe cannot be read twice. Save it to a file." if path.exists() else "There is no such file."
-        )
-    if path.is_dir() or suffix in PARQUET_SUFFIXES:
-        return Parquet(path, options)
+        raise ValueError("A pipe cannot be read twice. Save it to a file.")
+    if path.is_dir() or is_parquet(path):
+        return Parquet(path)
+    suffix = (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
     if suffix in SHEET_SUFFIXES:
         return Sheet(path, options)
-    return read_arff(path, options) if suffix == ".arff" else Delimited(path, options)
+    return read_arff(path, options.encoding) if suffix == ".arff" else Delimited(path, options)
 
 
 @contextmanager
@@ -43,9 +46,7 @@ def blaming(data: str | PathLike[str], options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(
-            f"{data}: This is not {options.encoding} text. Name its encoding with --encoding, such as cp1252, "
-            "gb18030 or utf-16."
-        ) from error
+        advice = "Name its encoding with --encoding, such as cp1252, gb18030 or utf-16."
+        raise ValueError(f"{data}: This is not {options.encoding} text. {advice}") from error
     except (ValueError, OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{data}: {error}") from error

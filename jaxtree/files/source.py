@@ -39,6 +39,14 @@ class Source(ABC):
         """These columns, from the first row. One whose spelling is plain may come as numbers instead of text."""
 
 
+class InMemory(Source):
+    def __init__(self, table: pa.RecordBatch, untyped: Sequence[str] = ()) -> None:
+        self._table, self.head, self.untyped = table, table[:HEAD_ROWS], frozenset(untyped)
+
+    def batches(self, columns: Sequence[int], spellings: Mapping[int, Spelling]) -> Iterator[list[pa.Array]]:
+        yield self._table.select(columns).columns
+
+
 class Grid(Source):
     """Rows of text, in which a header has to be found."""
 
