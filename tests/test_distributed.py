@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from test_c45 import noisy_table
 
 import jaxtree
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 from jaxtree.data.bins import sampled_rows
+from jaxtree.runtime import processes
 from jaxtree.runtime.report import Progress
 
 PATIENCE = 240  # seconds, after which a process counts as hung
@@ -47,19 +49,64 @@ def array_shards():
     return [(X[rows], X[rows, 0] > 0) for rows in (slice(cut), slice(cut, n), slice(None))]
 
 
-def fits(part, device):
+def c45_fits(part, device):
+    """Raising pays, a tested column is wide and an untested one is first. The first shard lacks a class and a level."""
+    X, _, y = noisy_table(1, 0.05, rows=900)
+    X.insert(0, "constant", 0)
+    weight, early = np.random.default_rng(0).choice([0, 0.3, 1, 2.7], len(y)), (y != 0) & (X.a != 1) & (X.index < 400)
+    rows = [X.index[early], X.index[~early], np.argsort(~early, kind="stable")][part]
+    data = jaxtree.bin_dataset(X.loc[rows], y[rows], device=device)
+    variants = {"raised": {}, "not raised": {"subtree_raising": False}}
+    options = {"max_depth": 5, "device": device}
+    return {name: C45Classifier(**own, **options).fit(data, None, weight[rows]) for name, own in variants.items()}
+
+
+def write_files(folder):
+    """Each table as two shards and as one whole."""
+    for part, (X, y, _, weight) in enumerate(frame_shards()):
+        frame = X.assign(y=y, weight=weight, colour=X.colour.astype("category"))
+        (folder / f"frame{part}").mkdir()
+        for at, start in enumerate(range(0, len(frame), 500)):
+            frame[start : start + 500].to_parquet(folder / f"frame{part}/{at}.parquet", row_group_size=200)
+    for part, (X, y) in enumerate(array_shards()):
+        pd.DataFrame(X, columns=["a", "b"]).assign(y=y).to_parquet(folder / f"array{part}.parquet")
+    # Alone, the first file would have numbers for `zip` and `y`, and text for `size`.
+    rows = ["10,NA,1\n?,NA,2\n11,,1\n", "007,1.5,x\n10,2.5,y\n12,NA,z\n007,4,1\n"]
+    for part, text in enumerate([*rows, "".join(rows)]):
+        (folder / f"text{part}.csv").write_text(f"zip,size,y\n{text}")
+    for part, unit in enumerate("$€"):
+        (folder / f"units{part}.csv").write_text(f"price,y\n{unit}1,a\n{unit}2,b\n")
+        pd.DataFrame({"kind": "a" if part else 1, "y": [0, 1]}).to_parquet(folder / f"types{part}.parquet")
+
+
+def streamed(part, device, folder):
+    datasets = {
+        "folder": jaxtree.bin_dataset(folder / f"frame{part}", "y", "weight", 16, device=device),
+        "sampled": jaxtree.bin_dataset(folder / f"array{part}.parquet", "y", device=device),
+        "csv": jaxtree.bin_dataset(folder / f"text{part}.csv", "y", device=device),
+    }
+    return {name: (data.schema, data.bins, np.asarray(data.narrow), labels_of(data)) for name, data in datasets.items()}
+
+
+def labels_of(data):
+    return data.target.labels.classes[data.target.labels.codes]
+
+
+def fits(part, device, folder):
     X, y, amount, weight = frame_shards()[part]
     options = {"max_depth": 3, "max_bins": 16, "device": device}
     forest = RandomForestClassifier(3, oob_score=True, class_weight="balanced_subsample", random_state=0, **options)
     cart = DecisionTreeClassifier(min_samples_leaf=0.02, class_weight="balanced", ccp_alpha="cv", **options)
     binned = jaxtree.bin_dataset(X, y, max_bins=16, device=device)
-    return {
+    return c45_fits(part, device) | {
         "plain": DecisionTreeClassifier(**options).fit(X, y),
         "binned": DecisionTreeClassifier(**options).fit(binned),
         "weighted": DecisionTreeClassifier(**options).fit(X, y, weight),
         "cv": cart.fit(X, y, weight),
         "poisson": DecisionTreeRegressor(criterion="poisson", **options).fit(X, amount, weight),
-        "c45": C45Classifier(pruned=False, **options).fit(X, y),
+        "c45": C45Classifier(**options).fit(X, y),
+        "file": DecisionTreeClassifier(**options).fit(folder / f"frame{part}", "y", "weight"),
+        "streamed": streamed(part, device, folder),
         "forest": forest.fit(X, y, weight),
         "bins": [
             jaxtree.bin_dataset(*array_shards()[part], None, limit, device=device).bins for limit in ("auto", None)
@@ -67,7 +114,7 @@ def fits(part, device):
     }
 
 
-def refusals(part, device):
+def refusals(part, device, folder):
     X, y, amount, weight = frame_shards()[part]
     tree = DecisionTreeClassifier(device=device)
     attempts = {
@@ -80,7 +127,11 @@ def refusals(part, device):
         "column 'few' as": lambda: tree.fit(X.astype({"few": str}) if part else X, y),
         "y holds numbers on some": lambda: tree.fit(X, y if part else amount),
         "different bins": lambda: tree.fit(jaxtree.bin_dataset(X, y)),
-        "pruned=False": lambda: C45Classifier(device=device).fit(X, y),
+        "whether X is a path": lambda: tree.fit(*((X, y) if part else (folder / "frame0", "y"))),
+        "no such file": lambda: tree.fit(folder / ("absent.csv" if part else "text0.csv"), "y"),
+        "differ in the number of columns": lambda: tree.fit(folder / ("text1.csv" if part else "frame0"), "y"),
+        "column 'kind' as": lambda: tree.fit(folder / f"types{part}.parquet", "y"),
+        "numbers in '$' and numbers in '€'": lambda: tree.fit(folder / f"units{part}.csv", "y"),
     }
     messages = {}
     for words, attempt in attempts.items():
@@ -102,7 +153,8 @@ def work(part, port, folder):
         device = jax.devices()
     X, y, *_ = frame_shards()[part]
     unseeded = DecisionTreeClassifier(max_depth=3, max_bins=16, max_features=1, device=device)
-    found = {"refusals": refusals(part, device), "unseeded": unseeded.fit(X, y)} | fits(part, device)
+    processes.BLOCK_BYTES = 2_000  # so that collecting takes several blocks, and more from one shard than the other
+    found = {"refusals": refusals(part, device, folder), "unseeded": unseeded.fit(X, y)} | fits(part, device, folder)
     (folder / f"{part}.pickle").write_bytes(pickle.dumps(found))
     if part == 1:
         Progress.advance = lambda *_: os._exit(9)  # once the first level is grown
@@ -125,9 +177,15 @@ def gloo_on_loopback():
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """One run serves every test, since starting and compiling take most of the time."""
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
+    write_files(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(folder):
+    """One run serves every test, since starting and compiling take most of the time."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
@@ -138,13 +196,13 @@ def cluster(tmp_path_factory):
     finally:
         for worker in workers:
             worker.kill()
-    return [pickle.loads((folder / f"{part}.pickle").read_bytes()) for part in (0, 1)], codes, folder
+    return [pickle.loads((folder / f"{part}.pickle").read_bytes()) for part in (0, 1)], codes
 
 
 @pytest.fixture(scope="module")
-def alone():
+def alone(folder):
     with warnings.catch_warnings(action="ignore"):
-        return fits(2, "cpu")
+        return fits(2, "cpu", folder)
 
 
 def assert_same(found, expected):
@@ -152,7 +210,9 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(getattr(found, field.name), getattr(expected, field.name), field.name)
 
 
-@pytest.mark.parametrize("name", ["plain", "binned", "weighted", "cv", "poisson", "c45"])
+@pytest.mark.parametrize(
+    "name", ["plain", "binned", "weighted", "cv", "poisson", "c45", "raised", "not raised", "file"]
+)
 def test_every_process_grows_the_one_device_tree(cluster, alone, name):
     assert alone[name].tree_.node_count > 3
     for found in cluster[0]:
@@ -160,6 +220,23 @@ def test_every_process_grows_the_one_device_tree(cluster, alone, name):
         np.testing.assert_array_equal(getattr(found[name], "classes_", 0), getattr(alone[name], "classes_", 0))
         np.testing.assert_equal(getattr(found[name], "cv_results_", 0), getattr(alone[name], "cv_results_", 0))
         assert_same(found[name].tree_, alone[name].tree_)
+
+
+def test_the_c45_table_tries_all_of_pruning(alone):
+    raised, kept = alone["raised"].tree_, alone["not raised"].tree_
+    assert raised.node_count != kept.node_count and raised.saw_missing.any()
+    assert 0 not in kept.feature and {5, 6} & set(kept.feature)
+
+
+@pytest.mark.parametrize("name", ["folder", "sampled", "csv"])
+def test_files_are_binned_as_the_one_file_of_all_their_rows(cluster, alone, name):
+    schema, bins, cells, labels = alone["streamed"][name]
+    shards = [found["streamed"][name] for found in cluster[0]]
+    for shard in shards:
+        assert shard[0] == schema
+        assert_same(shard[1], bins)
+    np.testing.assert_array_equal(np.concatenate([shard[2] for shard in shards]), cells)
+    np.testing.assert_array_equal(np.concatenate([shard[3] for shard in shards]), labels)
 
 
 def test_a_forest_draws_from_all_the_rows(cluster, alone):
@@ -188,9 +265,8 @@ def test_bad_input_on_one_process_is_an_error_on_all(cluster):
         assert {words: message for words, message in found["refusals"].items() if words not in message} == {}
 
 
-def test_a_process_that_dies_ends_the_other(cluster):
-    _, codes, folder = cluster
-    assert codes == [1, 9]
+def test_a_process_that_dies_ends_the_other(cluster, folder):
+    assert cluster[1] == [1, 9]
     assert (folder / "error").read_text()
 
 

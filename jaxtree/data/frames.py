@@ -42,11 +42,11 @@ def in_position_order(frame: pd.DataFrame, n_features: int) -> pd.DataFrame:
     return frame[positions] if sorted(labels) == positions else frame
 
 
-def learn_schema(X: Any, named: bool, nominal: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
-    frame = _framed(X)
-    names = [str(name) for name in frame.columns] if named else Schema.of_numbers(frame.shape[1]).names
+def learn_schema(
+    X: Any, names: list[str], named: bool, nominal: Any, guarded: bool, workers: Workers
+) -> tuple[Schema, Table]:
     refuse_repeats(names, names)
-    forced, series = nominal_names(nominal, names), [values for _, values in frame.items()]
+    forced, series = nominal_names(nominal, names), [values for _, values in _framed(X).items()]
     learned = _each(lambda at: columns.learn(names[at], series[at], names[at] in forced, guarded), series, workers)
     schema = Schema(tuple(column for column, _ in learned), named)
     warn_of_identifiers(schema)
@@ -96,7 +96,7 @@ def refuse_repeats(names: list[str], needed: list[str]) -> None:
 
 def nominal_names(chosen: Any, names: list[str]) -> set[str]:
     """The columns that `categorical_features` lists by name, by index or as a mask."""
-    if isinstance(chosen, str):  # "from_dtype"
+    if isinstance(chosen, str) or not len(chosen):  # the only text is "from_dtype"
         return set()
     if np.asarray(chosen).dtype == bool:
         if len(chosen) != len(names):

@@ -34,13 +34,16 @@ def check_features(X: Any) -> Any:
 
         return frame_of_rows(X)
     if np.ma.isMaskedArray(X):
-        gap = (
-            np.array("NaT", X.dtype) if X.dtype.kind in "mM" else np.array(np.nan if X.dtype.kind in NUMERIC else None)
-        )
-        X = np.where(np.ma.getmaskarray(X), gap, X.data)
+        X = np.where(np.ma.getmaskarray(X), _gap(X.dtype), X.data)
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     # JAX's bfloat16 and other short types are numbers of no kind that NumPy knows.
     return X.astype(np.float32) if X.dtype.kind not in NUMERIC and np.can_cast(X.dtype, np.float32) else X
+
+
+def _gap(dtype: np.dtype) -> np.ndarray:
+    if dtype.kind in "mM":
+        return np.array("NaT", dtype)
+    return np.array(np.nan if dtype.kind in NUMERIC else None)
 
 
 def _has_text_or_gaps(rows: Any) -> bool:
@@ -58,6 +61,10 @@ def has_names(X: Any) -> bool:
     return hasattr(X, "columns") and list(X.columns) != list(range(X.shape[1]))
 
 
+def column_names(X: Any) -> list[str]:
+    return [str(name) for name in X.columns] if has_names(X) else Schema.of_numbers(X.shape[1]).names
+
+
 def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
     """The columns of a checked training table, and its values as numbers."""
     from_dtype = isinstance(categorical_features, str) or not len(categorical_features)
@@ -67,7 +74,7 @@ def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Work
         raise ValueError("categorical_features needs a dense array or a DataFrame, not a sparse matrix.")
     from jaxtree.data import frames
 
-    return frames.learn_schema(X, has_names(X), [] if from_dtype else categorical_features, guarded, workers)
+    return frames.learn_schema(X, column_names(X), has_names(X), categorical_features, guarded, workers)
 
 
 def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 1) -> Table:

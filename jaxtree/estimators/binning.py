@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.data.bins import bin_limit, sampled_rows
+from jaxtree.data.bins import bin_limit
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import check_features, is_batched, learn_schema
 from jaxtree.data.schema import Schema
@@ -45,12 +45,7 @@ def bin_dataset(
         parameters.check(locals())
         binning = {"max_bins": max_bins, "categorical_features": categorical_features}
         processes.require_same(parameters.comparable(binning))
-        if isinstance(X, str | PathLike):
-            from jaxtree.estimators.streaming import open_examples
-
-            X, y, sample_weight = open_examples(X, y, sample_weight, ignore)
-        elif len(ignore):
-            raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
+        X, y, sample_weight = _opened(X, y, sample_weight, ignore, processes)
         placement = place_for(X, device, kernel)
     with processes.together(), Workers(n_jobs) as workers:
         report = FitReport(placement.platform, placement.kernel, workers.count)
@@ -71,6 +66,7 @@ def read_and_bin(
 ) -> BinnedDataset:
     guarded, processes = max_bins is not None, Processes.of(placement.devices)
     with report.stage("read"):
+        X, y, sample_weight = _opened(X, y, sample_weight, (), processes)
         X = _checked(X, placement)
         weight = check_weights(sample_weight, X.shape[0])
         kept = None if weight is None or weight.all() else weight > 0
@@ -89,6 +85,18 @@ def read_and_bin(
         else:
             binned = bin_table(table, schema.columns, limit, binner_for(placement), workers, processes=processes)
     return BinnedDataset(*binned, schema, target, weight, kept, guarded)
+
+
+def _opened(X: Any, y: Any, sample_weight: Any, ignore: Sequence[str], processes: Processes) -> tuple[Any, Any, Any]:
+    is_path = isinstance(X, str | PathLike)
+    processes.require_same({"whether X is a path": is_path})
+    if is_path:
+        from jaxtree.estimators.streaming import open_examples
+
+        return open_examples(X, y, sample_weight, ignore, processes)
+    if len(ignore):
+        raise ValueError("ignore is for a file. From a table in memory, drop the columns yourself.")
+    return X, y, sample_weight
 
 
 def _checked(X: Any, placement: Placement) -> Any:
@@ -110,9 +118,11 @@ def _learn(
     if processes.count > 1:
         from jaxtree.data import shards
 
-        return shards.learn_schema(X, categorical_features, guarded, workers, processes)
-    if not is_batched(X):
-        return learn_schema(X, categorical_features, guarded, workers)
-    from jaxtree.data import survey
+        shards.require_same_columns(X, processes)
+    if is_batched(X):
+        from jaxtree.data import survey
 
-    return survey.learn_schema(X, categorical_features, guarded, sampled_rows(X.shape[0], limit), workers)
+        return survey.learn_schema(X, categorical_features, guarded, limit, workers, processes)
+    if processes.count > 1:
+        return shards.learn_schema(X, categorical_features, guarded, workers, processes)
+    return learn_schema(X, categorical_features, guarded, workers)
