@@ -188,6 +188,14 @@ def test_a_model_fitted_in_python_reads_files():
     assert predicted("m a.csv --no-header") == ["0.30000000000000004", "0.5"]
 
 
+@pytest.mark.parametrize("kind", [pa.binary(16), pa.uuid()], ids=str)
+def test_levels_that_are_hashes_or_uuids_are_recognised(kind):
+    keys = pa.array([b"\xff" * 16, b"\xfe" * 16, None], kind)
+    parquet.write_table(pa.table({"key": keys, "y": list("abc")}), "a.parquet")
+    run(f"train a.parquet --target y {EXACT} -o m")
+    assert predicted("m a.parquet") == list("abc")
+
+
 def test_no_header():
     write("a.csv", "a, 1, u\nb, 2, u\n")
     write("b.csv", "2, u\n1, u\n")

@@ -195,6 +195,20 @@ def test_day_against_month_is_never_guessed(column):
     assert column(cells, date_order="mdy")[0] == datetime(2024, 1, 2)
 
 
+@pytest.mark.parametrize("mark", "/.-")
+@pytest.mark.parametrize(("order", "day"), [("ymd", (2001, 2, 3)), ("mdy", (2003, 1, 2)), ("dmy", (2003, 2, 1))])
+def test_a_stated_order_of_dates_is_followed(column, mark, order, day):
+    assert column([mark.join(["01", "02", "03"])], date_order=order) == [datetime(*day)]
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(("n_percentages", "n_shares"), [(2, 1), (6, 4), (2000, 2000)])
+def test_a_share_among_percentages_is_never_guessed(column, n_percentages, n_shares):
+    with pytest.raises(ValueError, match=f"numbers in %, but row {n_percentages + 1:,} "):
+        column(["45%"] * n_percentages + ["0.3"] * n_shares)
+    assert column(["45%", "0", "3%"]) == [45, 0, 3]
+
+
 def test_decimal_against_thousands_is_never_guessed(column, read):
     for cell in "1.234", "1,234":
         with pytest.raises(ValueError, match="--decimal"):
@@ -311,6 +325,14 @@ def test_workbook(tmp_path):
         reader(tmp_path / "a.xlsx", sheet="other")
 
 
+def test_a_workbooks_true_numbers_keep_their_value_among_decimal_commas(tmp_path):
+    book = openpyxl.Workbook()
+    for cell in "y", 1.234, 2.345, "2,5":
+        book.active.append([cell])
+    book.save(tmp_path / "a.xlsx")
+    assert whole(reader(tmp_path / "a.xlsx")).to_pydict() == {"y": [1.234, 2.345, 2.5]}
+
+
 def test_arff(read, tmp_path):
     head = "% note\n@RELATION r\n@attribute 'a b' {是,'x, y',unused}\n@attribute\tn\tinteger\n"
     head += '@attribute d date "yyyy-MM-dd"\n@attribute y string\n@data\n'
@@ -343,6 +365,12 @@ def test_parquet_keeps_its_types(tmp_path):
     assert found == {"x": ["1", " 2"], "t": [timedelta(hours=1), None], "y": [1, 2]}
     found = whole(reader(tmp_path / "a[1].parquet", holds={"x": Holds.NUMBER, "y": Holds.TEXT})).to_pydict()
     assert (found["x"], found["y"]) == ([1, 2], ["1", "2"])
+
+
+def test_bytes_that_are_not_text_are_named(tmp_path):
+    parquet.write_table(pa.table({"shape": [b"\xff"], "y": [1]}), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match="--ignore 'shape'"):
+        whole(reader(tmp_path / "a.parquet"))
 
 
 def test_a_folder_is_one_table(tmp_path):

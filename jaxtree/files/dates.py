@@ -49,10 +49,12 @@ def is_zoned(cells: pa.Array) -> bool:
     return 2 * count_matches(cells, _ZONE) > len(cells)
 
 
-def likely_formats(cells: pa.Array) -> list[str]:
+def likely_formats(cells: pa.Array, stated_order: str | None) -> list[str]:
     """The formats that make dates of the most cells, if any does."""
     cells = cells.unique()
     possible = [name for shape, names in _SHAPES.items() if count_matches(cells, shape) for name in names]
+    if possible and stated_order:  # a rare one, such as 24/01/31, would make the usual ones ambiguous if always tried
+        possible += [mark.join(f"%{field}" for field in stated_order) for mark in "/."]
     failures = {name: parse(cells, name, is_zoned(cells)).null_count for name in possible}
     fewest = min([*failures.values(), len(cells) - 1])
     return [name for name, count in failures.items() if count == fewest]

@@ -22,6 +22,8 @@ _GROUPING = {".": "[, ']", ",": "[. ']"}
 
 def parse(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     """float64, null where a clean cell is not a number."""
+    if unit == "%":  # any other unit may go unwritten, but beside 45% a bare 0.3 may well be 30%
+        cells = pc.if_else(pc.match_substring_regex(cells, r"%|^[0.,]+$"), cells, None)
     if unit:
         cells = pc.ascii_trim_whitespace(pc.replace_substring(cells, unit, "", max_replacements=1))
     if decimal == "." and (values := parse_plain(cells)) is not None:

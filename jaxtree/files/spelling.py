@@ -70,7 +70,7 @@ class Spelling:
 
     @property
     def plain_syntax(self) -> bool:
-        return self.holds is Holds.NUMBER and self.decimal == "." and self.missing == NO_VALUE
+        return self.holds is Holds.NUMBER and (self.decimal, self.missing) == (".", NO_VALUE) and self.unit != "%"
 
     def convert(self, cells: pa.Array) -> pa.Array:
         """Clean cells as values, null where they are not."""
@@ -115,9 +115,7 @@ def guess(cells: pa.Array, hints: Hints) -> Spelling:
             return spelling
         elif 2 * fitting.true_count > len(values):
             note = note or f"though {fitting.true_count / len(values):.0%} of the cells look like a {spelling.holds}"
-    words = clean(cells.unique(), BLANK + hints.missing).drop_null().unique()
-    few = len(values.unique()) <= FEW_WORDS
-    return Spelling(Holds.TEXT, BLANK + hints.missing, note=note, words=tuple(words.to_pylist()) if few else None)
+    return _as_text(cells, values, hints, note)
 
 
 def decimal_shown(cells: pa.Array) -> str | None:
@@ -136,8 +134,8 @@ def _resembling(values: pa.Array, spelling: Spelling) -> pa.Array:
     if not (fitting.true_count and fitting.false_count):
         return fitting
     if spelling.holds is Holds.NUMBER:
-        other = replace(spelling, decimal="," if spelling.decimal == "." else ".")
-        return pc.or_(fitting, other.convert(values).is_valid())
+        others = (numbers.parse(values, mark, unit) for mark in ".," for unit in {spelling.unit, ""})
+        return pc.coalesce(*others).is_valid()
     return pc.or_(fitting, dates.shaped(values)) if spelling.holds is Holds.DATE else fitting
 
 
@@ -150,6 +148,12 @@ def _mostly(values: pa.Array, fitting: pa.Array, spelling: Spelling) -> bool:
         return fitting.true_count > fitting.false_count
     n_words, n_values = (len(values.filter(mask).unique()) for mask in (pc.invert(fitting), fitting))
     return n_words <= FEW_WORDS and n_values > MANY_VALUES
+
+
+def _as_text(cells: pa.Array, values: pa.Array, hints: Hints, note: str) -> Spelling:
+    words = clean(cells.unique(), BLANK + hints.missing).drop_null().unique()
+    few = len(values.unique()) <= FEW_WORDS
+    return Spelling(Holds.TEXT, BLANK + hints.missing, note=note, words=tuple(words.to_pylist()) if few else None)
 
 
 def _as_number(values: pa.Array, hints: Hints) -> Spelling:
@@ -169,7 +173,7 @@ def _as_number(values: pa.Array, hints: Hints) -> Spelling:
 
 
 def _as_date(values: pa.Array, hints: Hints) -> Spelling:
-    formats = dates.likely_formats(values) or [dates.ISO]
+    formats = dates.likely_formats(values, hints.date_order) or [dates.ISO]
     formats = [name for name in formats if dates.order(name) == hints.date_order] or formats
     spelling = Spelling(Holds.DATE, NO_VALUE + hints.missing, day_format=formats[0], zoned=dates.is_zoned(values))
     if len(orders := {dates.order(name) for name in formats}) > 1:

@@ -132,7 +132,7 @@ class Reader:
     def _values(self, name: str, cells: pa.Array, n_before: int) -> pa.Array:
         spelling = self.spellings.get(name)
         if spelling is None:
-            return _kept(cells, self._holds.get(name))
+            return _kept(name, cells, self._holds.get(name))
         if cells.type == pa.float64():
             return cells
         cells = cells.cast(pa.string())
@@ -154,10 +154,11 @@ class Reader:
         return self.spellings[name]
 
     def _stray_message(self, name: str, cell: str, row: int) -> str:
-        holds = self.spellings[name].holds
+        spelling = self.spellings[name]
+        holds = f"{spelling.holds}s in {spelling.unit}" if spelling.unit else f"{spelling.holds}s"
         advice = "" if name in self._holds else f" If the column is text, add --text {name!r}."
         return (
-            f"Column {name!r} holds {holds}s, but row {row:,} of the data has {cell[:80]!r}. "
+            f"Column {name!r} holds {holds}, but row {row:,} of the data has {cell[:80]!r}. "
             f"Correct it, or if it stands for no value, add --missing {cell.strip()[:80]!r}.{advice}"
         )
 
@@ -188,9 +189,14 @@ def _kept_type(declared: pa.DataType, holds: Holds | None) -> pa.DataType:
     return pa.duration("ns") if pa.types.is_time(declared) else declared
 
 
-def _kept(cells: pa.Array, holds: Holds | None) -> pa.Array:
+def _kept(name: str, cells: pa.Array, holds: Holds | None) -> pa.Array:
     """A column that has a type of its own. A time of day becomes the time since midnight, which can be compared."""
     wanted = _kept_type(cells.type, holds)
     if pa.types.is_time(cells.type) and pa.types.is_duration(wanted):
         cells = cells.cast(pa.time64("ns")).cast(pa.int64())
-    return cells if cells.type == wanted else cells.cast(wanted)
+    elif holds is Holds.TEXT and pa.types.is_fixed_size_binary(getattr(cells.type, "storage_type", cells.type)):
+        return pa.array([cell and str(cell) for cell in cells.to_pylist()], wanted)  # a UUID or a hash
+    try:
+        return cells if cells.type == wanted else cells.cast(wanted)
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"Column {name!r} cannot be read ({error}). Leave it out with --ignore {name!r}.") from error
