@@ -55,6 +55,11 @@ class Bins:
         place[self.narrow], place[self.wide] = np.arange(len(self.narrow)), ~np.arange(len(self.wide))
         return place
 
+    @cached_property
+    def side_by_side(self) -> np.ndarray:
+        """Each feature's column in the narrow matrix with the wide one to its right."""
+        return np.argsort(np.concatenate([self.narrow, self.wide]))
+
     def take(self, features: np.ndarray) -> "Bins":
         lengths = self.missing[features] + 1
         upper = self.upper[ragged.ranges(self.start[features], lengths)]
@@ -69,11 +74,9 @@ class Draft(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, ranks: np.ndarray, limit: int | None) -> "Draft":
-        return (
-            cls(values, ranks)
-            if limit is None or len(values) <= limit
-            else cls(lossy_edges(values, ranks, limit), None)
-        )
+        if limit is None or len(values) <= limit:
+            return cls(values, ranks)
+        return cls(lossy_edges(values, ranks, limit), None)
 
     def including(self, more: np.ndarray, limit: int | None) -> "Draft":
         assert self.ranks is not None

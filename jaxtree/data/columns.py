@@ -202,9 +202,8 @@ def _refuse_other_type(column: Column, levels: list[Any]) -> None:
     """Numbers never equal text, nor dates timestamps, so every row would silently count as an unseen level."""
     before, now = ({_family(kind) for kind in set(map(type, found))} for found in (column.levels, levels))
     if before and now and not before & now:
-        raise ValueError(
-            f"The levels of column {column.name!r} were {min(before)} in training, and are now {min(now)}. Convert it."
-        )
+        change = f"were {min(before)} in training, and are now {min(now)}"
+        raise ValueError(f"The levels of column {column.name!r} {change}. Convert it.")
 
 
 def _family(kind: type) -> str:

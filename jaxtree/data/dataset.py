@@ -1,6 +1,5 @@
 """A table in bins, ready to grow any number of trees from."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,17 +50,14 @@ class BinnedDataset:
         import jax
         import jax.numpy as jnp
 
-        order = np.argsort(np.concatenate([self.bins.narrow, self.bins.wide]))
-        cells, labels = jnp.hstack([self.narrow[rows], self.wide[rows]])[:, order], None
-        with suppress(ValueError):
-            labels = self.target.labels
-        return OneHot(
-            jax.nn.one_hot(cells, int(self.bins.missing.max()) + 1, dtype=dtype),
-            labels
-            and jax.nn.one_hot(
-                jax.device_put(labels.codes[rows].astype(np.int32), cells.device), len(labels.classes), dtype=dtype
-            ),
-        )
+        cells = jnp.hstack([self.narrow[rows], self.wide[rows]])[:, self.bins.side_by_side]
+        bins = jax.nn.one_hot(cells, int(self.bins.missing.max()) + 1, dtype=dtype)
+        try:
+            classes, codes, _ = self.target.labels
+        except ValueError:
+            return OneHot(bins, None)
+        codes = jax.device_put(codes[rows].astype(np.int32), cells.device)
+        return OneHot(bins, jax.nn.one_hot(codes, len(classes), dtype=dtype))
 
     def restore_rows(self, values: np.ndarray) -> np.ndarray:
         """One result for each row that was given, from one for each that was kept; NaN for the others."""
@@ -94,5 +90,4 @@ class _Decoded(Table):
         parts = [upper.take(matrix.take(chosen, axis=0) + start[features]) for matrix, features in self._parts]
         if not parts[1].size:
             return np.ascontiguousarray(parts[0][:, columns])
-        order = np.argsort(np.concatenate([features for _, features in self._parts]))
-        return np.hstack(parts).take(order[columns], axis=1)
+        return np.hstack(parts).take(self._bins.side_by_side[columns], axis=1)

@@ -90,14 +90,14 @@ class Inquiry(NamedTuple):
     def _joined(self, name: str, shards: list[Evidence]) -> Evidence:
         """A shard in which the column is always missing has no say in its type."""
         pieces = [one.values() for one in shards if one.n_known] or [shards[0].values()]
-        if len({_family(piece, name in self.forced) for piece in pieces}) > 1:
+        if len({_meaning(piece, name in self.forced) for piece in pieces}) > 1:
             types = " and ".join(dict.fromkeys(repr(piece.dtype) for piece in pieces))
             raise ValueError(f"The processes hold column {name!r} as {types}. Give it one type on all of them.")
         values = pieces[0] if len(pieces) == 1 else self.join(pieces)
         return Evidence(sum(one.n_rows for one in shards), sum(one.n_known for one in shards), [values])
 
 
-def _family(values: pd.Series, nominal: bool) -> Any:
+def _meaning(values: pd.Series, nominal: bool) -> Any:
     """The same for types that keep their meaning when they are joined."""
     if getattr(values.dtype, "ordered", False):
         return tuple(values.dtype.categories)

@@ -8,10 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from jaxtree.data.schema import Schema
-from jaxtree.data.tables import Matrix, SparseMatrix, Table
+from jaxtree.data.tables import NUMERIC, Matrix, SparseMatrix, Table, is_numeric_array
 from jaxtree.runtime.threads import Workers
-
-NUMERIC = "biuf"
 
 
 def is_batched(X: Any) -> bool:
@@ -97,6 +95,6 @@ def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 
 
 
 def _as_numbers(X: Any) -> Table | None:
-    if isinstance(X, np.ndarray):
-        return Matrix(X) if X.dtype.kind in NUMERIC else None
+    if is_numeric_array(X):
+        return Matrix(X)
     return SparseMatrix(X) if sparse.issparse(X) else None

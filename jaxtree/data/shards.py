@@ -12,7 +12,7 @@ from jaxtree.data import frames, inputs
 from jaxtree.data.dataset import BinnedDataset, Shard
 from jaxtree.data.evidence import Evidence, Inquiry, concatenate
 from jaxtree.data.schema import Schema
-from jaxtree.data.tables import Table
+from jaxtree.data.tables import Table, is_numeric_array
 from jaxtree.data.target import Labels, Target
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
@@ -55,7 +55,7 @@ def as_shard(data: BinnedDataset, has_classes: bool, processes: Processes) -> Sh
 
 
 def _is_plain(X: Any) -> bool:
-    return (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in inputs.NUMERIC
+    return is_numeric_array(X) or sparse.issparse(X)
 
 
 def _require_same_bins(data: BinnedDataset, processes: Processes) -> None:
@@ -67,7 +67,7 @@ def _require_same_bins(data: BinnedDataset, processes: Processes) -> None:
 
 def _shared_labels(own: Labels, processes: Processes) -> Labels:
     found, declared = zip(*processes.gather((own.classes, own.n_declared)), strict=True)
-    if len({classes.dtype.kind in inputs.NUMERIC for classes in found}) > 1:
+    if len(set(map(is_numeric_array, found))) > 1:
         raise ValueError("y holds numbers on some processes and not on others. Give it one type on all of them.")
     joined = np.concatenate(found)
     classes, codes, _ = Target(joined, len(joined)).labels

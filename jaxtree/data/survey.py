@@ -12,7 +12,7 @@ from jaxtree.data.batches import Batches, Part
 from jaxtree.data.bins import sampled_rows
 from jaxtree.data.evidence import Evidence, Inquiry, unite
 from jaxtree.data.schema import Column, Kind, Schema
-from jaxtree.data.tables import EVERY, Columns, Matrix, Rows, Stream, Table
+from jaxtree.data.tables import EVERY, NUMERIC, Columns, Matrix, Rows, Stream, Table
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
 
@@ -47,7 +47,7 @@ def _survey(
 
 
 def _evidence(part: Part, sample: pd.DataFrame, forced: set[str], name: str) -> Evidence:
-    if name not in forced and (values := sample[name]).dtype.kind in "biuf":
+    if name not in forced and (values := sample[name]).dtype.kind in NUMERIC:
         # Of numbers only the type matters, and whether there are any, so they are not converted.
         cells = part.table[name]
         return Evidence(len(cells), len(cells) - cells.null_count, [values.iloc[:0]])

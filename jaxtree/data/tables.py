@@ -8,8 +8,13 @@ import numpy as np
 
 BLOCK_CELLS = 1 << 19  # a block stays in cache between being converted and being used
 EVERY = slice(None)
+NUMERIC = "biuf"  # the kinds of dtype that are read as they are
 
 Rows = slice | np.ndarray
+
+
+def is_numeric_array(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in NUMERIC
 
 
 def exact_float(*dtypes: np.dtype) -> type[np.floating]:

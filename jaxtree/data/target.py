@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from jaxtree.data.tables import is_numeric_array
 from jaxtree.runtime.processes import ALONE, Processes
 
 MAX_CLASSES = 2**16  # labels are uint16
@@ -42,7 +43,7 @@ class Target:
         """y in a form that a file can hold: the numbers of all the rows given, or else the labels of those kept."""
         if not isinstance(self._rows, slice) and self._rows.dtype != bool:  # it came from `of_labels`
             return self.labels
-        if isinstance(self._given, np.ndarray) and self._given.dtype.kind in "biuf":
+        if is_numeric_array(self._given):
             return self._given
         try:
             return self.labels
@@ -58,7 +59,7 @@ class Target:
     @cached_property
     def labels(self) -> Labels:
         y = self._given
-        classes, codes = _number_classes(y) if isinstance(y, np.ndarray) and y.dtype.kind in "biuf" else _any_classes(y)
+        classes, codes = _number_classes(y) if is_numeric_array(y) else _any_classes(y)
         if len(classes) > MAX_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
         codes = codes.astype(np.uint16, copy=False)[self._rows]
@@ -106,8 +107,7 @@ def balance_classes(codes: np.ndarray, weights: np.ndarray | None, processes: Pr
 def weigh_classes(
     class_weight: Any, labels: Labels, weights: np.ndarray | None, processes: Processes = ALONE
 ) -> np.ndarray | None:
-    """The rows' weights times their classes'. "balanced" gives each class the same total of rows, as a tree of
-    scikit-learn's does."""
+    """The rows' weights times their classes'. As in scikit-learn's trees, "balanced" counts rows and not weights."""
     if class_weight is None:
         return weights
     if isinstance(class_weight, str):
@@ -125,7 +125,7 @@ def _class_factors(class_weight: dict[Any, Any], classes: list[Any]) -> np.ndarr
     if unknown and len(class_weight) - len(unknown) < len(classes):
         raise ValueError(f"class_weight names {sorted(unknown, key=str)}, which are not among the classes of y.")
     factors = np.array([class_weight.get(name, 1) for name in classes])
-    if factors.dtype.kind not in "biuf" or not ((factors >= 0) & np.isfinite(factors)).all():
+    if not is_numeric_array(factors) or not ((factors >= 0) & np.isfinite(factors)).all():
         raise ValueError(f"Each class_weight must be a finite number, and none negative, not {class_weight!r}.")
     return factors
 
@@ -159,9 +159,8 @@ def _from_list(y: Any) -> np.ndarray:
 
 def _refuse_gaps(gaps: np.ndarray) -> None:
     if gaps.any():
-        raise ValueError(
-            f"y is missing (NaN or None) in {np.count_nonzero(gaps):,} rows, first in row {gaps.argmax()}. Drop them."
-        )
+        count, first = np.count_nonzero(gaps), gaps.argmax()
+        raise ValueError(f"y is missing (NaN or None) in {count:,} rows, first in row {first}. Drop them.")
 
 
 def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -191,7 +190,7 @@ def _any_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if found.dtype == object and pd.api.types.infer_dtype(found) in NUMBER_OBJECTS:
         found = np.array(found.tolist())
     try:
-        classes, order = _number_classes(found) if found.dtype.kind in "biuf" else np.unique(found, return_inverse=True)
+        classes, order = _number_classes(found) if is_numeric_array(found) else np.unique(found, return_inverse=True)
     except TypeError as error:
         raise ValueError("Unknown label type: y mixes types, such as text and numbers. Convert it to one.") from error
     return classes, order.astype(np.uint16).take(codes)

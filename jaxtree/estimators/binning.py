@@ -115,14 +115,11 @@ def _learn(
         from jaxtree.estimators import resident
 
         return resident.learn_schema(X, categorical_features, guarded)
-    if processes.count > 1:
-        from jaxtree.data import shards
+    if processes.count == 1 and not is_batched(X):
+        return learn_schema(X, categorical_features, guarded, workers)
+    from jaxtree.data import shards, survey
 
-        shards.require_same_columns(X, processes)
+    shards.require_same_columns(X, processes)
     if is_batched(X):
-        from jaxtree.data import survey
-
         return survey.learn_schema(X, categorical_features, guarded, limit, workers, processes)
-    if processes.count > 1:
-        return shards.learn_schema(X, categorical_features, guarded, workers, processes)
-    return learn_schema(X, categorical_features, guarded, workers)
+    return shards.learn_schema(X, categorical_features, guarded, workers, processes)

@@ -1,6 +1,6 @@
 """Choosing alpha by how trees grown on most of the rows do on the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -72,32 +72,34 @@ class CrossValidation:
         if n_rows == 1:  # the tree is a leaf, and no row can be spared
             return truth.loss, Scores(*np.zeros((2, 1)))
         folds, n_folds = deal_folds(n_rows, target if self.is_class else None), min(n_folds, n_rows)
-        trees = []
-        with Progress(verbose, "pruning", "folds", n_folds) as progress:
-            for tree in self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS):
-                trees.append(tree)
-                progress.advance()
+        trees = self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS, verbose)
 
         def held_out(truth: Truth) -> Scores:
             sums = np.zeros((3, len(alphas)))
             for fold, tree in enumerate(trees):
                 held = np.flatnonzero(folds[own] == fold)
-                table, wanted = self.data.as_table(rows[held]), truth.take(own.start + held)
-                add = partial(node_losses, tree, table, wanted, self.workers)
-                losses = processes.in_turn(add, Losses(*np.zeros((2, tree.node_count, 3))))
+                losses = self._losses(tree, rows[held], truth.take(own.start + held))
                 sums += _along_path(tree, losses, fold_alphas(alphas))
             return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
 
         return _judge(held_out, truth)
 
-    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int, batched: bool) -> Iterator[Tree]:
+    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int, batched: bool, verbose: bool) -> list[Tree]:
         def without(fold: int) -> Sample:
             kept, weights = folds != fold, self.sample.weights
             return self.sample._replace(rows=rows[kept], weights=None if weights is None else weights[kept])
 
-        step = n_folds if batched else 1
-        for first in range(0, n_folds, step):
-            yield from self.grow([without(fold) for fold in range(first, first + step)])
+        trees, step = [], n_folds if batched else 1
+        with Progress(verbose, "pruning", "folds", n_folds) as progress:
+            for first in range(0, n_folds, step):
+                trees += self.grow([without(fold) for fold in range(first, first + step)])
+                progress.advance(step)
+        return trees
+
+    def _losses(self, tree: Tree, rows: np.ndarray, truth: Truth) -> Losses:
+        """On these rows of this process, and those that the others give."""
+        add = partial(node_losses, tree, self.data.as_table(rows), truth, self.workers)
+        return self.data.processes.in_turn(add, Losses.none(tree))
 
 
 def _judge(held_out: Callable[[Truth], Scores], truth: Truth) -> tuple[Loss, Scores]:

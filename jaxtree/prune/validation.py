@@ -44,11 +44,15 @@ class Losses(NamedTuple):
     reaching: np.ndarray
     stopping: np.ndarray  # of the rows that go no further: all in a leaf, and in a split those without a branch
 
+    @classmethod
+    def none(cls, tree: Tree) -> "Losses":
+        return cls(*np.zeros((2, tree.node_count, 3)))
+
 
 def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers, earlier: Losses | None = None) -> Losses:
     """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
     answers, is_class = _answers(tree, truth.loss), truth.loss is not Loss.SQUARED
-    losses, blocks = earlier or Losses(*np.zeros((2, tree.node_count, 3))), table.blocks()
+    losses, blocks = earlier or Losses.none(tree), table.blocks()
     arrived = workers.map(lambda rows: arrivals(tree, table.read(rows)), blocks)
     for rows, (row, node, share) in zip(blocks, arrived, strict=True):
         values, weights = truth.values[rows][row], truth.weights[rows][row] * share
