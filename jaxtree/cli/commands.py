@@ -12,7 +12,7 @@ import click
 
 import jaxtree
 from jaxtree.cli.config import load_config
-from jaxtree.cli.flags import EXISTING_FILE, NEW_FILE, PARAMETERS, literal, parameter_flags, reading_flags
+from jaxtree.cli.flags import EXISTING_FILE, NEW_FILE, PARAMETERS, literal, parameter_flags, reading_flags, tree_flag
 
 
 class Commands(click.Group):
@@ -125,28 +125,24 @@ def evaluate(model: Path, data: str, target: str | None, as_json: bool, **flags:
     click.echo(json.dumps(found, ensure_ascii=False, indent=2) if as_json else scores.in_full(found))
 
 
-tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest, from 0.")
-
-
 @main.command()
 @click.argument("model", type=EXISTING_FILE)
 @click.option("--format", "form", type=click.Choice(["text", "dict", "rules", "dot", "sql"]), default="text")
 @click.option("--max-depth", type=click.IntRange(0), metavar="N", help="text and dot: the levels shown.")
 @click.option(
     "--sql-column",
+    "columns",
     type=(str, str),
     multiple=True,
     metavar="COL SQL",
     help="sql: the expression that reads a column, such as a duration in nanoseconds. Repeatable.",
 )
 @tree_flag
-def show(
-    model: Path, form: str, max_depth: int | None, sql_column: tuple[tuple[str, str], ...], tree: int | None
-) -> None:
+def show(model: Path, form: str, max_depth: int | None, columns: tuple[tuple[str, str], ...], tree: int | None) -> None:
     """Print a tree as text, JSON, rules in CSV, Graphviz or SQL."""
     from jaxtree.cli import views
 
-    click.echo(views.render(views.one_tree(_load(model), tree), form, max_depth, dict(sql_column)))
+    click.echo(views.render(views.one_tree(_load(model), tree), form, max_depth, dict(columns)))
 
 
 @main.command()

@@ -1,6 +1,6 @@
 """The rows to train on: which columns of the file are used, and for what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,16 +51,13 @@ class TrainingFile:
         self.file = TableFile(data, replace(options, expected=(roles.target,)))
         (self.target,) = self._named([roles.target])
         self.weight = self._named([roles.weight])[0] if roles.weight else None
-        self._left_out = dict.fromkeys(self._ignored(roles.ignore), "--ignore")
-        if self.file.source.has_index and self.file.names[0] not in self._named([*roles.text, *roles.number]):
-            self._left_out.setdefault(self.file.names[0], "it has no name, like a column of row numbers")
-        self._left_out.pop(self.target, None)
         if self.weight == self.target:
             raise ValueError(f"{self.target!r} cannot be both --target and --weight.")
-        self._left_out.pop(self.weight or "", None)
+        self._answers = [self.target, *filter(None, [self.weight])]
+        self._left_out = {name: why for name, why in self._unwanted(roles).items() if name not in self._answers}
         used = [name for name in self.file.names if name not in self._left_out]
-        holds = dict.fromkeys(self._named([*roles.number, *filter(None, [roles.weight])]), Holds.NUMBER)
-        holds |= dict.fromkeys(self._named(list(roles.text)), Holds.TEXT)
+        holds = dict.fromkeys(self._named([*roles.number, *self._answers[1:]]), Holds.NUMBER)
+        holds |= dict.fromkeys(self._named(roles.text), Holds.TEXT)
         self.reader = self.file.select(dict(zip(used, self.file.find(used), strict=True)), holds)
 
     def read(self, on_rows: Callable[[int], object] = lambda _: None) -> tuple[Examples, pa.Table]:
@@ -75,17 +72,16 @@ class TrainingFile:
             raise ValueError(f"{self.file.data}: No row has a value of {self.target!r} to learn from.")
         n_missing = dict(zip(schema.names, np.sum([one.n_missing for one in glances], 0).tolist(), strict=True))
         n_null = dict(zip(schema.names, np.sum([one.n_null for one in glances], 0).tolist(), strict=True))
-        others = [name for name in schema.names if name not in (self.target, self.weight)]
+        others = [name for name in schema.names if name not in self._answers]
         names = [name for name in others if n_null[name] < n_rows]
         features = Batches(self.reader.batches, names, pa.concat_arrays([one.labelled for one in glances]))
         if self.file.source.untyped and n_rows >= 3:
             self._refuse_totals(features, next(one.last for one in reversed(glances) if len(one.last)).to_pylist()[0])
         if not names:
             raise ValueError(f"{self.file.data}: There is no column to predict {self.target!r} from.")
-        answers = pa.Table.from_batches([one.answers for one in glances])
-        if nested := [name for name in names + answers.column_names if pa.types.is_nested(schema.field(name).type)]:
-            raise ValueError(f"Column {nested[0]!r} holds lists or records. Leave it out with --ignore {nested[0]!r}.")
+        _refuse_nested(schema, names + self._answers)
         left_out = self._left_out | {name: "it is empty" for name in others if n_null[name] == n_rows}
+        answers = pa.Table.from_batches([one.answers for one in glances])
         return Examples(features, len(features.kept) - n_rows, n_missing, left_out), answers
 
     def _glance(self, batch: pa.RecordBatch) -> _Glance:
@@ -93,20 +89,23 @@ class TrainingFile:
         batch = batch.filter(labelled) if labelled.false_count else batch
         return _Glance(
             labelled,
-            batch.select([self.target, *filter(None, [self.weight])]),
+            batch.select(self._answers),
             [pc.is_null(cells, nan_is_null=True).true_count for cells in batch.columns],
             [cells.null_count for cells in batch.columns],
             # A slice would keep the whole batch alive.
             batch.take([len(batch) - 1]) if len(batch) and self.file.source.untyped else pa.record_batch({}),
         )
 
-    def _named(self, wanted: list[str]) -> list[str]:
+    def _named(self, wanted: Sequence[str]) -> list[str]:
         return [self.file.names[position] for position in self.file.find(wanted)]
 
-    def _ignored(self, wanted: tuple[str, ...]) -> list[str]:
-        """A name that several columns share can be ignored, though it could not be used."""
+    def _unwanted(self, roles: Roles) -> dict[str, str]:
+        """The reason for each. A name that several columns share can be ignored, though it could not be used."""
         names = list(dict.fromkeys(self.file.names))
-        return [names[position] for position in find_columns(wanted, names)]
+        reasons = {names[position]: "--ignore" for position in find_columns(roles.ignore, names)}
+        if self.file.source.has_index and names[0] not in self._named([*roles.text, *roles.number]):
+            reasons.setdefault(names[0], "it has no name, like a column of row numbers")
+        return reasons
 
     def _refuse_totals(self, rows: Batches, last: dict[str, object]) -> None:
         """A spreadsheet's last row of sums would be learned as an enormous example."""
@@ -117,3 +116,9 @@ class TrainingFile:
         for (name, cell), total in zip(numbers.items(), np.sum(sums, 0), strict=True):
             if abs(total - 2 * cell) <= 1e-4 * abs(cell):
                 raise ValueError(f"{self.file.data}: The last row holds the total of {name!r}. Delete that row.")
+
+
+def _refuse_nested(schema: pa.Schema, names: list[str]) -> None:
+    for name in names:
+        if pa.types.is_nested(schema.field(name).type):
+            raise ValueError(f"Column {name!r} holds lists or records. Leave it out with --ignore {name!r}.")

@@ -78,6 +78,8 @@ def _check_separator(_: click.Context, __: click.Parameter, given: str | None) -
     return separator
 
 
+tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest, from 0.")
+
 parameter_flags = _together(
     *(click.option(flag(name), metavar=metavar, help=text) for name, (metavar, text) in PARAMETERS.items())
 )

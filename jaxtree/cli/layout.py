@@ -4,15 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-
-def printable(value: Any) -> str:
-    """A line break or an escape code in a user's text must not rearrange the screen."""
-    return "".join(repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in str(value))
+from jaxtree.export.words import one_line
 
 
 def aligned(rows: Sequence[Sequence[Any]], numeric: bool = False) -> str:
     """Columns two spaces apart. If `numeric`, all but the first are set to the right."""
-    cells = [list(map(printable, row)) for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(index: int, cell: str) -> str:

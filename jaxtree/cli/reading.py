@@ -81,9 +81,8 @@ class ModelInput:
             yield self._rows(pa.RecordBatch.from_pylist([], schema))
         for name, count in self._unseen.items():
             if 2 * count > n_rows:
-                warnings.warn(
-                    f"In {count:,} of {n_rows:,} rows, {name!r} has a value unseen in training.", stacklevel=1
-                )
+                message = f"In {count:,} of {n_rows:,} rows, {name!r} has a value unseen in training."
+                warnings.warn(message, stacklevel=1)
 
     def _open(self, data: str, options: ReadOptions, names: list[str]) -> TableFile:
         options = replace(

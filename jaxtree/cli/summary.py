@@ -7,9 +7,10 @@ import numpy as np
 
 import jaxtree
 from jaxtree.cli.examples import Examples, TrainingFile
-from jaxtree.cli.layout import aligned, counted, printable
+from jaxtree.cli.layout import aligned, counted
 from jaxtree.cli.task import CLASSIFICATION, Task
 from jaxtree.data.schema import Column, Kind
+from jaxtree.export.words import one_line
 from jaxtree.files import dates
 from jaxtree.files.spelling import Holds, Spelling
 
@@ -31,7 +32,7 @@ def of_data(file: TrainingFile, examples: Examples, task: Task, model: Any) -> s
     lines += [f"Passed over {note}" for note in file.file.source.notes]
     lines.append(_listing({name: readings[name] for name in file.file.names}))
     classes = f", {counted(len(model.classes_), 'class', 'classes')}" if task.name == CLASSIFICATION else ""
-    return "\n".join([*lines, f"Task: {task.name}{classes} ({printable(task.reason)})", ""])
+    return "\n".join([*lines, f"Task: {task.name}{classes} ({one_line(task.reason)})", ""])
 
 
 def of_model(model: Any, n_rows: int) -> str:
@@ -80,7 +81,7 @@ def _listing(readings: dict[str, str]) -> str:
     lines = []
     for reading, names in alike.items():
         more = f" and {len(names) - NAMES_IN_A_LINE:,} more" if len(names) > NAMES_IN_A_LINE else ""
-        lines.append(printable(f"  {reading}: {', '.join(names[:NAMES_IN_A_LINE])}{more}"))
+        lines.append(one_line(f"  {reading}: {', '.join(names[:NAMES_IN_A_LINE])}{more}"))
     return "\n".join(lines)
 
 

@@ -137,10 +137,10 @@ def _estimator(request: Request, task: str, n_rows: int) -> Any:
 
 
 def _score(model: Any, split: Split, target: str, task: Task) -> str:
-    held_out = split.testing.shape[0] > 0
-    rows, tally = split.testing if held_out else split.learning, scores.tally_for(model)
+    tested = split.testing.shape[0] > 0
+    rows, tally = split.testing if tested else split.learning, scores.tally_for(model)
     for part in rows.parts([*rows.names, target]):
         if part.kept.any():
             tally.add(from_arrow(task.target(part.column(target))), model.predict(part.frame()))
     line = f"{scores.in_a_line(tally.headline)} on {counted(tally.n_rows, 'row')}"
-    return f"Held-out score: {line}" if held_out else f"Training score: {line} (none were held out)"
+    return f"Held-out score: {line}" if tested else f"Training score: {line} (none were held out)"

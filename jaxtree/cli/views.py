@@ -11,6 +11,7 @@ import pyarrow as pa
 
 import jaxtree
 from jaxtree.cli.writing import write_text
+from jaxtree.plot import canvas
 from jaxtree.store.atomic import atomic_write
 
 PICTURES = ("png", "svg", "pdf")
@@ -41,11 +42,7 @@ def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output:
     form = output.suffix.lower().removeprefix(".")
     if form not in PICTURES:
         raise ValueError(f"{output}: A picture is written as .png, .svg or .pdf.")
-    try:
-        import matplotlib
-    except ImportError as error:
-        raise ImportError('Drawing needs Matplotlib: pip install "jaxtree[plot]"') from error
-    matplotlib.use("agg")
+    canvas.matplotlib().use("agg")
     if kind == "importances":
         axes = jaxtree.plot_importances(model if tree is None else one_tree(model, tree))
     elif kind == "pruning":
