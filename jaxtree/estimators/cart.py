@@ -1,5 +1,7 @@
 """CART: binary splits by Gini, entropy, squared error or Poisson deviance."""
 
+import math
+from numbers import Integral
 from typing import Any, ClassVar
 
 from jaxtree.data.dataset import BinnedDataset
@@ -23,23 +25,42 @@ REGRESSION_CRITERIA = (
 def cart_settings(model: Any, data: BinnedDataset) -> Settings:
     """The settings that scikit-learn's parameters of a tree stand for."""
     criterion = CRITERIA[model.criterion] if isinstance(model.criterion, str) else model.criterion
-    if criterion == POISSON and not (
-        data.target.values.min() >= 0 and any(data.processes.gather(data.target.values.any()))
-    ):
-        raise ValueError('criterion="poisson" needs a y with no negative value, and with some positive one.')
+    if criterion == POISSON:
+        _require_counts(data)
     n_rows, n_features = sum(data.processes.gather(len(data))), len(data.schema)
-    max_features = parameters.feature_count(model.max_features, n_features)
+    max_features = _feature_count(model.max_features, n_features)
     return Settings(
         criterion,
         model.categorical_split,
         max_depth=model.max_depth,
-        min_rows_split=parameters.row_count(model.min_samples_split, n_rows, 2),
-        min_rows_leaf=parameters.row_count(model.min_samples_leaf, n_rows, 1),
+        min_rows_split=_row_count(model.min_samples_split, n_rows, 2),
+        min_rows_leaf=_row_count(model.min_samples_leaf, n_rows, 1),
         min_weight_fraction_leaf=model.min_weight_fraction_leaf,
         min_impurity_decrease=model.min_impurity_decrease,
         max_features=max_features if max_features < n_features else None,
         max_leaf_nodes=model.max_leaf_nodes,
     )
+
+
+def _require_counts(data: BinnedDataset) -> None:
+    y = data.target.values
+    if y.min() < 0 or not any(data.processes.gather(y.any())):
+        raise ValueError('criterion="poisson" needs a y with no negative value, and with some positive one.')
+
+
+def _row_count(value: float, n_rows: int, least: int) -> int:
+    """A limit given as rows, or as a share of them."""
+    return int(value) if isinstance(value, Integral) else max(least, math.ceil(value * n_rows))
+
+
+def _feature_count(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
+    if isinstance(max_features, Integral):
+        return min(int(max_features), n_features)
+    return max(1, int(max_features * n_features))
 
 
 class DecisionTreeClassifier(SingleClassifier):

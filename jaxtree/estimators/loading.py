@@ -72,12 +72,13 @@ def _encode(state: dict[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
     return encoded
 
 
+def _decode(state: dict[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
+    return {name: values.decode(node, arrays) for name, node in state.items()}
+
+
 def _restore(document: dict[str, Any], arrays: list[np.ndarray]) -> Estimator:
     checks.require(document["model"] in MODELS, "it holds an unknown kind of model")
-    settings, fitted = (
-        {name: values.decode(node, arrays) for name, node in document[part].items()}
-        for part in ("parameters", "fitted")
-    )
+    settings, fitted = _decode(document["parameters"], arrays), _decode(document["fitted"], arrays)
     checks.require([_is_fitted_state(name) for name in fitted], "it holds an attribute that is not fitted state")
     model = getattr(jaxtree, document["model"])(**settings)
     vars(model).update(fitted)

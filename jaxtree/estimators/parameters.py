@@ -89,21 +89,6 @@ def comparable(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: portable(value) for name, value in values.items() if name not in own}
 
 
-def row_count(value: float, n_rows: int, least: int) -> int:
-    """A limit given as rows, or as a share of them."""
-    return int(value) if isinstance(value, Integral) else max(least, math.ceil(value * n_rows))
-
-
-def feature_count(max_features: Any, n_features: int) -> int:
-    if max_features is None:
-        return n_features
-    if isinstance(max_features, str):
-        return max(1, int(math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)))
-    if isinstance(max_features, Integral):
-        return min(int(max_features), n_features)
-    return max(1, int(max_features * n_features))
-
-
 def store(model: Any, arguments: Mapping[str, Any]) -> None:
     """Keep a constructor's arguments as they were given, which is what scikit-learn's `clone` asks."""
     vars(model).update({name: value for name, value in arguments.items() if name != "self"})

@@ -11,9 +11,9 @@ from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Kind
 from jaxtree.export.view import View
 from jaxtree.predict import descend, spreads
+from jaxtree.split.criteria import CRITERIA
 from jaxtree.tree import Tree
 
-CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "poisson")  # the names that scikit-learn shares
 FLOAT32_INTEGERS = 2**24  # from here on float32 skips whole numbers
 SPARE_BITS = (1 << 16) - 1  # of a float64's last bits, these are zero midway between two float32s
 
@@ -48,9 +48,7 @@ def _refuse_other_splits(view: View) -> None:
                 f"column {column.name!r}. Encode it as numbers before fitting, or use export_sql."
             )
     if spreads(view.tree) and view.tree.saw_missing.any():
-        raise ValueError(
-            "C4.5 sends missing values down every branch, and scikit-learn's trees cannot. Use export_sql."
-        )
+        raise ValueError("C4.5 sends missing values down every branch, and scikit-learn cannot. Use export_sql.")
 
 
 def _float32_thresholds(tree: Tree) -> np.ndarray:

@@ -27,9 +27,7 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None)
     require_model(model)
     columns = model.schema_.columns
     if len(columns) != 2:
-        raise ValueError(
-            f"A decision boundary needs a model of 2 features, not {len(columns)}. Fit one on two columns."
-        )
+        raise ValueError(f"A decision boundary needs a model of 2 features, not {len(columns)}. Fit one on two.")
     table = follow_schema(X, model.schema_, type(model).__name__)
     rows = np.linspace(0, len(table) - 1, min(len(table), MAX_POINTS)).astype(int)
     ax, values = canvas.axes(ax, 6.4, 4.8), table.read(rows).T.astype(float)

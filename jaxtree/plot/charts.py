@@ -37,24 +37,36 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     else:
         path = model.cost_complexity_pruning_path()
         alphas, n_leaves, loss, name = path.ccp_alphas, path.n_leaves, path.impurities, "impurity of the leaves"
-    # Each subtree holds from its alpha to the next. A log scale has no 0, so the first step starts at the edge.
-    # So does that of the splits which gain nothing, whose alpha is above 0 only in name.
-    positive = alphas[alphas > LEAST_ALPHA] if alphas[-1] > LEAST_ALPHA else np.ones(1)
-    edges = np.append(alphas.clip(positive[0] / 2), positive[-1] * 2)
+    edges = _steps(alphas)
     ax.stairs(loss, edges, baseline=None, color=PALETTE[0], linewidth=1.8)
     if results:
-        low, high = loss - results["standard_error"], loss + results["standard_error"]
-        ax.stairs(high, edges, baseline=low, fill=True, color=PALETTE[0], alpha=0.2, label="one standard error")
-        chosen = int(alphas.searchsorted(model.ccp_alpha_))
-        label = f"chosen: alpha {model.ccp_alpha_:.3g}, {n_leaves[chosen]:,} leaves"
-        ax.axvline(edges[chosen], color=canvas.FAINT, linestyle="--", linewidth=1, label=label)
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-        ax.use_sticky_edges = False
+        _draw_choice(ax, results, model.ccp_alpha_, edges)
     ax.set(xscale="log", xlabel="ccp_alpha", xlim=(edges[0], edges[-1]))
     ax.set_ylabel(name, color=PALETTE[0])
-    sizes = ax.twinx()
-    sizes.stairs(n_leaves, edges, baseline=None, color=PALETTE[5], linewidth=1.2)
-    sizes.set_ylabel("leaves", color=PALETTE[5])
-    sizes.set(yscale="log", ylim=(0.9, max(n_leaves[0] * 1.2, 11)))
-    sizes.yaxis.set_major_formatter("{x:,.0f}")
+    _draw_sizes(ax.twinx(), n_leaves, edges)
     return ax
+
+
+def _steps(alphas: np.ndarray) -> np.ndarray:
+    """Each subtree holds from its alpha to the next. A log scale has no 0, so the first step starts at the edge.
+    So does that of the splits which gain nothing, whose alpha is above 0 only in name."""
+    positive = alphas[alphas > LEAST_ALPHA] if alphas[-1] > LEAST_ALPHA else np.ones(1)
+    return np.append(alphas.clip(positive[0] / 2), positive[-1] * 2)
+
+
+def _draw_choice(ax: Any, results: dict[str, np.ndarray], alpha: float, edges: np.ndarray) -> None:
+    loss, error = results["mean_loss"], results["standard_error"]
+    band = {"fill": True, "color": PALETTE[0], "alpha": 0.2, "label": "one standard error"}
+    ax.stairs(loss + error, edges, baseline=loss - error, **band)
+    chosen = int(results["ccp_alpha"].searchsorted(alpha))
+    label = f"chosen: alpha {alpha:.3g}, {results['n_leaves'][chosen]:,} leaves"
+    ax.axvline(edges[chosen], color=canvas.FAINT, linestyle="--", linewidth=1, label=label)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    ax.use_sticky_edges = False
+
+
+def _draw_sizes(ax: Any, n_leaves: np.ndarray, edges: np.ndarray) -> None:
+    ax.stairs(n_leaves, edges, baseline=None, color=PALETTE[5], linewidth=1.2)
+    ax.set_ylabel("leaves", color=PALETTE[5])
+    ax.set(yscale="log", ylim=(0.9, max(n_leaves[0] * 1.2, 11)))
+    ax.yaxis.set_major_formatter("{x:,.0f}")

@@ -11,6 +11,7 @@ from jaxtree.export.view import View
 from jaxtree.export.words import Wording, value_text
 from jaxtree.plot import canvas
 from jaxtree.plot.layout import place
+from jaxtree.tree import Tree
 
 POINTS = 10  # the size of an em in a figure of our own
 MAX_INCHES = 120  # a wider tree is drawn smaller
@@ -18,6 +19,7 @@ MAX_NODES = 2_000
 LINE, PAD, BAR, GAP, FORK = 1.35, 0.55, 0.55, 0.9, 1.0
 SMALL = 0.85
 WRAP = 26
+PEN_UP = (np.nan, np.nan)  # breaks a line, as around a branch's label
 
 
 @dataclass
@@ -40,7 +42,8 @@ def plot_tree(
 ) -> Any:
     """Each box shows a column or a prediction, and a bar of class shares. The options are those of `export_text`."""
     view = View.of(model)
-    boxes = _arrange(view, Wording(precision, max_levels), max_depth)
+    boxes = _boxes(view, Wording(precision, max_levels), max_depth)
+    _arrange(view.tree, boxes)
     notes, legend = view.notes(max_depth), _legend(view, boxes)
     left = min(box.x - _span(box) / 2 for box in boxes)
     width = max(max(box.x + _span(box) / 2 for box in boxes) - left, SMALL * _width(notes), 12)
@@ -82,18 +85,19 @@ class Pen:
         self.ax.add_artist(self.patches.FancyBboxPatch((x, y), width, height, "round,pad=0,rounding_size=0.4", **style))
 
 
-def _arrange(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
-    tree, boxes = view.tree, list[Box]()
+def _boxes(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
+    boxes: list[Box] = []
     for node, condition in view.walk(max_depth):
         if len(boxes) == MAX_NODES:
             raise ValueError(f"The picture would have over {MAX_NODES:,} nodes. Lower max_depth, or use export_text.")
         lines = view.card(node, max_depth)
-        branch = (
-            textwrap.wrap(wording.phrase(condition), WRAP, break_long_words=False, break_on_hyphens=False)
-            if condition
-            else []
-        )
+        phrase = wording.phrase(condition) if condition else ""
+        branch = textwrap.wrap(phrase, WRAP, break_long_words=False, break_on_hyphens=False)
         boxes.append(Box(node, lines, branch, max(_width(lines[:1], "bold"), SMALL * _width(lines[1:])) + 2 * PAD))
+    return boxes
+
+
+def _arrange(tree: Tree, boxes: list[Box]) -> None:
     position = {box.node: at for at, box in enumerate(boxes)}
     centres = place([position.get(tree.parent[box.node], -1) for box in boxes], [_span(box) for box in boxes], GAP)
     rows: dict[int, list[Box]] = {}
@@ -105,7 +109,6 @@ def _arrange(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
         y = fork + max(len(box.branch) for box in rows[depth]) * LINE + FORK + PAD
         for box in rows[depth]:
             box.fork, box.y = fork, y
-    return boxes
 
 
 def _draw_box(pen: Pen, view: View, box: Box) -> None:
@@ -125,15 +128,8 @@ def _draw_branches(pen: Pen, view: View, boxes: list[Box]) -> None:
     by_node, points = {box.node: box for box in boxes}, []
     for box in boxes[1:]:
         parent, label_top = by_node[view.tree.parent[box.node]], box.y - PAD - len(box.branch) * LINE
-        # A NaN lifts the pen, here to leave room for the label.
-        points += [
-            (parent.x, parent.bottom),
-            (parent.x, box.fork),
-            (box.x, box.fork),
-            (box.x, label_top),
-            (np.nan,) * 2,
-        ]
-        points += [(box.x, box.y - PAD), (box.x, box.y), (np.nan,) * 2]
+        points += [(parent.x, parent.bottom), (parent.x, box.fork), (box.x, box.fork), (box.x, label_top), PEN_UP]
+        points += [(box.x, box.y - PAD), (box.x, box.y), PEN_UP]
         for row, line in enumerate(box.branch):
             pen.text(box.x, label_top + (row + 0.5) * LINE, line, SMALL)
     pen.ax.plot(*np.reshape(points, (-1, 2)).T, color=canvas.LINE, linewidth=pen.points / 10)

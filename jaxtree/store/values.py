@@ -54,9 +54,8 @@ def decode(node: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def _record(kind: Any) -> Codec:
-    return Codec(
-        kind, lambda x: [[f.name, getattr(x, f.name)] for f in fields(kind)], lambda pairs: kind(**dict(pairs))
-    )
+    names = [field.name for field in fields(kind)]
+    return Codec(kind, lambda x: [[name, getattr(x, name)] for name in names], lambda pairs: kind(**dict(pairs)))
 
 
 def _call(kind: Any, *attributes: str) -> Codec:
@@ -71,10 +70,8 @@ def _objects(parts: list[Any]) -> np.ndarray:
 def _scalar_parts(value: np.generic) -> list[Any]:
     if value.dtype.kind not in ARRAY_KINDS or isinstance(value, np.longdouble):
         raise TypeError(f"a model file cannot keep a value of type {value.dtype}. Use text or numbers.")
-    return [
-        value.dtype.kind + value.dtype.str[2:],
-        (value.astype(np.int64) if value.dtype.kind in "mM" else value).item(),
-    ]
+    item = (value.astype(np.int64) if value.dtype.kind in "mM" else value).item()
+    return [value.dtype.kind + value.dtype.str[2:], item]
 
 
 def _scalar(parts: list[Any]) -> Any:
@@ -89,6 +86,20 @@ def _zone_name(moment: dt.datetime) -> str | None:
 
 def _in_zone(moment: Any, name: str | None) -> Any:
     return moment.astimezone(ZoneInfo(name)) if name else moment
+
+
+def _datetime(parts: list[Any]) -> dt.datetime:
+    text, zone = parts
+    return _in_zone(dt.datetime.fromisoformat(text), zone)
+
+
+def _timestamp(parts: list[Any]) -> pd.Timestamp:
+    text, unit, zone = parts
+    return _in_zone(pd.Timestamp(text).as_unit(unit), zone)
+
+
+def _criterion_name(criterion: Criterion) -> str:
+    return criterion.cache_name or ("user's divergence" if criterion.is_regression else "user's impurity")
 
 
 def _random_state(state: list[Any]) -> np.random.RandomState:
@@ -117,26 +128,16 @@ CODECS = {
     "uuid": Codec(UUID, str, UUID),
     "date": Codec(dt.date, dt.date.isoformat, dt.date.fromisoformat),
     "time": Codec(dt.time, dt.time.isoformat, dt.time.fromisoformat),
-    "datetime": Codec(
-        dt.datetime, lambda x: [x.isoformat(), _zone_name(x)], lambda p: _in_zone(dt.datetime.fromisoformat(p[0]), p[1])
-    ),
+    "datetime": Codec(dt.datetime, lambda x: [x.isoformat(), _zone_name(x)], _datetime),
     "timedelta": _call(dt.timedelta, "days", "seconds", "microseconds"),
-    "pandas.Timestamp": Codec(
-        pd.Timestamp,
-        lambda x: [x.isoformat(), x.unit, _zone_name(x)],
-        lambda p: _in_zone(pd.Timestamp(p[0]).as_unit(p[1]), p[2]),
-    ),
+    "pandas.Timestamp": Codec(pd.Timestamp, lambda x: [x.isoformat(), x.unit, _zone_name(x)], _timestamp),
     "pandas.Timedelta": _call(pd.Timedelta, "asm8"),
     "pandas.Period": Codec(pd.Period, lambda x: [x.ordinal, x.freqstr], lambda p: pd.Period(ordinal=p[0], freq=p[1])),
     "pandas.Interval": _call(pd.Interval, "left", "right", "closed"),
     "numpy.scalar": Codec(np.generic, _scalar_parts, _scalar),
     "numpy.objects": Codec(np.ndarray, lambda x: [list(x.shape), x.ravel().tolist()], _objects),
     "numpy.RandomState": Codec(np.random.RandomState, lambda x: list(x.get_state()), _random_state),
-    "Criterion": Codec(
-        Criterion,
-        lambda x: x.cache_name or ("user's divergence" if x.is_regression else "user's impurity"),
-        (CRITERIA | UNSAVED).__getitem__,
-    ),
+    "Criterion": Codec(Criterion, _criterion_name, (CRITERIA | UNSAVED).__getitem__),
     "Kind": Codec(Kind, str, Kind),
     "Column": _record(Column),
     "Schema": _record(Schema),
