@@ -28,6 +28,10 @@ def rival(peers: dict[str, Entry]) -> str | None:
     return min(peers, key=lambda name: (peers[name]["worse"], peers[name]["seconds"]), default=None)
 
 
+def memory_growth(ours: Entry, baseline: Entry, _: Task) -> float:
+    return ours["peak_bytes"] / max(baseline["peak_bytes"], 1)
+
+
 def memory_share(ours: Entry, _: Entry, task: Task) -> float:
     """Peak memory as a share of the promised bound."""
     rows, features = task.table.X.shape
@@ -45,9 +49,7 @@ FIGURES = {
     "speedup": Figure("{:.3g}x", lambda ours, rival, _: rival["seconds"] / ours["seconds"]),
     "cost": Figure("{:.3g}x the time", lambda ours, baseline, _: ours["seconds"] / baseline["seconds"]),
     "seconds": Figure("{:.3g} s", lambda ours, *_: ours["seconds"]),
-    "memory_growth": Figure(
-        "{:.3g}x the memory", lambda ours, base, _: ours["peak_bytes"] / max(base["peak_bytes"], 1)
-    ),
+    "memory_growth": Figure("{:.3g}x the memory", memory_growth),
     "memory_share": Figure("{:.0%} of the bound", memory_share),
     "serial_share": Figure("{:.0%} serial", serial_share),
 }

@@ -5,20 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bench import processes
 from bench.contestants import CONTESTANTS, Model, Task
+from bench.figures import Entry
 from bench.meters import Alarm, PeakMemory, alarm, best_of, timed
 from bench.tables import Spec, Table, make_table
 from bench.workloads import Workload
 
 PREDICTED_ROWS = 1_000_000
 INTERRUPT_AT = (0.05, 0.2, 0.4, 0.7)  # shares of a fit
-
-Entry = dict[str, Any]
 
 
 @dataclass

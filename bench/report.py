@@ -8,9 +8,7 @@ from bench.figures import FIGURES
 Row = dict[str, Any]
 
 WORSE = "†"
-AXIS_LABEL = (
-    f"Times as fast as the fastest peer of the same score\ntick: target; orange: missed; {WORSE} a peer of lower score"
-)
+KEY = f"tick: target; orange: missed; {WORSE} a peer of lower score"
 MET, MISSED = "#2a78b5", "#d9822b"
 
 
@@ -79,7 +77,7 @@ def draw(run: dict[str, Any], path: Path) -> None:
             axes.vlines(row["at_least"], place - 0.45, place + 0.45, color="black")
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set_yticks(range(len(rows)), [row["title"] for row in rows], size=8)
-    axes.set(xscale="log", xlabel=AXIS_LABEL)
+    axes.set(xscale="log", xlabel=f"Times as fast as the fastest peer of the same score\n{KEY}")
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.margins(x=0.15, y=0.01)
     axes.spines[["top", "right"]].set_visible(False)

@@ -14,6 +14,8 @@ import joblib
 import llvmlite.binding
 import psutil
 
+from jaxtree.store.atomic import atomic_write
+
 FOLDER = Path(__file__).parent / "results"
 PACKAGES = ("jaxtree", "jax", "numba", "numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "ydf")
 
@@ -30,9 +32,8 @@ class Results:
 
     def add(self, row: dict[str, Any]) -> None:
         self.rows.append(row)
-        draft = self.path.with_suffix(".part")
-        draft.write_text(json.dumps(self._head | {"rows": self.rows}, indent=1), "utf-8")
-        draft.replace(self.path)
+        with atomic_write(self.path) as file:
+            file.write(json.dumps(self._head | {"rows": self.rows}, indent=1).encode())
 
 
 def hardware() -> dict[str, Any]:
@@ -51,9 +52,8 @@ def versions() -> dict[str, str]:
             found[package] = metadata.version(package)
     with suppress(OSError, subprocess.CalledProcessError):
         command = ["git", "describe", "--always", "--dirty"]
-        found["commit"] = subprocess.check_output(
-            command, cwd=FOLDER.parent, stderr=subprocess.DEVNULL, text=True
-        ).strip()
+        described = subprocess.check_output(command, cwd=FOLDER.parent, stderr=subprocess.DEVNULL, text=True)
+        found["commit"] = described.strip()
     return found
 
 

@@ -1,4 +1,4 @@
-"""The peak memory of training from a Parquet file that is never held whole: python -m bench.streaming FOLDER"""
+"""The peak memory of training from a Parquet file that is never held whole."""
 
 import os
 import subprocess
@@ -53,7 +53,7 @@ def peak_bytes(arguments: list[str]) -> int:
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rows", default=100_000_000, type=click.IntRange(10_000), show_default=True)
 @click.option("--limit", default=6.0, show_default=True, help="The most memory that passes, in GB of 10^9 bytes.")
-def main(folder: Path, rows: int, limit: float) -> None:
+def streaming(folder: Path, rows: int, limit: float) -> None:
     """Write a table into FOLDER, at 36 bytes a row, train on all its rows in two ways, and delete it."""
     peaks = []
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -73,4 +73,4 @@ def main(folder: Path, rows: int, limit: float) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    streaming()

@@ -187,6 +187,12 @@ def test_trees_that_differ_are_told_apart():
     assert gpu.are_same(one, same) and not gpu.are_same(one, other)
 
 
+def test_streaming_reports_each_peak_and_holds_them_to_the_limit(tmp_path):
+    result = run(cli.COMMANDS["streaming"], tmp_path, "--rows", 10_000, "--limit", 0.001)
+    assert result.exit_code == 1 and "above 0.001 GB" in result.output
+    assert result.output.count("10,000 rows, peak") == 2 and not list(tmp_path.iterdir())
+
+
 def test_every_way_to_accumulate_agrees(tmp_path, monkeypatch):
     monkeypatch.setattr(kernels, "AXES", {"classes": (3,)})
     assert run(cli.kernels, "--scale", 0.004, "-o", tmp_path / "kernels.json").exit_code == 0
