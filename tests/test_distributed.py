@@ -50,7 +50,7 @@ def array_shards():
 
 
 def c45_fits(part, device):
-    """Raising pays, a tested column is wide and an untested one is first. The first shard lacks a class and a level."""
+    """Raising pays, column 5 is wide and column 0 is never tested. The first shard lacks a class and a level."""
     X, _, y = noisy_table(1, 0.05, rows=900)
     X.insert(0, "constant", 0)
     weight, early = np.random.default_rng(0).choice([0, 0.3, 1, 2.7], len(y)), (y != 0) & (X.a != 1) & (X.index < 400)
@@ -75,7 +75,7 @@ def write_files(folder):
     for part, text in enumerate([*rows, "".join(rows)]):
         (folder / f"text{part}.csv").write_text(f"zip,size,y\n{text}")
     for part, unit in enumerate("$€"):
-        (folder / f"units{part}.csv").write_text(f"price,y\n{unit}1,a\n{unit}2,b\n")
+        (folder / f"units{part}.csv").write_text(f"price,y\n{unit}1,a\n{unit}2,b\n", "utf-8")
         pd.DataFrame({"kind": "a" if part else 1, "y": [0, 1]}).to_parquet(folder / f"types{part}.parquet")
 
 
@@ -225,7 +225,7 @@ def test_every_process_grows_the_one_device_tree(cluster, alone, name):
 def test_the_c45_table_tries_all_of_pruning(alone):
     raised, kept = alone["raised"].tree_, alone["not raised"].tree_
     assert raised.node_count != kept.node_count and raised.saw_missing.any()
-    assert 0 not in kept.feature and {5, 6} & set(kept.feature)
+    assert 0 not in kept.feature and 5 in kept.feature
 
 
 @pytest.mark.parametrize("name", ["folder", "sampled", "csv"])

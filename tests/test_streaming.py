@@ -135,6 +135,13 @@ def test_a_folder_whose_files_have_their_own_dictionaries(tmp_path):
     assert_same_tree(found.tree_, wanted.tree_)
 
 
+def test_fit_takes_a_path_and_the_names_of_columns():
+    frame = mixed(300).select(["x", "town", "w", "y"]).to_pandas()
+    frame.to_parquet("a.parquet", row_group_size=64)
+    wanted = DecisionTreeClassifier().fit(frame[["x", "town"]], frame["y"], frame["w"])
+    assert_same_tree(DecisionTreeClassifier().fit("a.parquet", "y", "w").tree_, wanted.tree_)
+
+
 def test_rows_are_dropped_from_string_views():
     text = pa.array(list("abab"), pa.string_view())
     parquet.write_table(pa.table({"x": text, "y": text, "w": [1, 1, 0, 1]}), "a.parquet")
