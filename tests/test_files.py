@@ -311,6 +311,11 @@ def test_too_many_columns(read, monkeypatch):
         read(CLEAN)
 
 
+def test_too_long_a_cell(read):
+    with pytest.raises(ValueError, match=r"data\.csv.*limit"):
+        read("x,y\n" + "a" * (delimited.MAX_CELL + 1) + ",a\n")
+
+
 def test_workbook(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])

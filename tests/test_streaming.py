@@ -17,7 +17,8 @@ from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, bin_dataset
 from jaxtree.cli import main, training
 from jaxtree.data import batches
 from jaxtree.data.schema import Kind
-from jaxtree.files import delimited, table, typed
+from jaxtree.files import delimited, table
+from jaxtree.files.parquet import Parquet
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is left out")
 
@@ -36,7 +37,7 @@ def in_small_parts(tmp_path, monkeypatch):
 def passes(monkeypatch):
     """The number of columns that each pass over a file asked for."""
     widths = []
-    for source in typed.Parquet, delimited.Delimited:
+    for source in Parquet, delimited.Delimited:
 
         def counted(self, columns, spellings, read=source.batches):
             widths.append(len(columns))

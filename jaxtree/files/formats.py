@@ -1,5 +1,6 @@
 """Which reader a file needs, and what its failures mean to the user."""
 
+import csv
 import lzma
 import zipfile
 import zlib
@@ -21,6 +22,8 @@ from jaxtree.files.source import Source
 
 BUNDLED_PREFIX = "sklearn:"
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+_DECODING_ERRORS = (EOFError, csv.Error, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def open_source(data: str | PathLike[str], options: ReadOptions) -> Source:
@@ -48,5 +51,5 @@ def blaming(data: str | PathLike[str], options: ReadOptions) -> Iterator[None]:
     except UnicodeError as error:
         advice = "Name its encoding with --encoding, such as cp1252, gb18030 or utf-16."
         raise ValueError(f"{data}: This is not {options.encoding} text. {advice}") from error
-    except (ValueError, OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, OSError, *_DECODING_ERRORS) as error:
         raise ValueError(f"{data}: {error}") from error
