@@ -196,6 +196,13 @@ def test_levels_that_are_hashes_or_uuids_are_recognised(kind):
     assert predicted("m a.parquet") == list("abc")
 
 
+def test_a_word_processors_punctuation_makes_no_new_name_or_level():
+    write("a.csv", "owner's name,y\nO'Brien,a\nA\u2013Z,b\nLee,c\nLee,c\nLee,c\n")
+    write("b.csv", "owner\u2019s name\nO\u2019Brien\nA-Z\n")
+    run(f"train a.csv --target y {EXACT} -o m")
+    assert predicted("m b.csv") == ["a", "b"]
+
+
 def test_no_header():
     write("a.csv", "a, 1, u\nb, 2, u\n")
     write("b.csv", "2, u\n1, u\n")

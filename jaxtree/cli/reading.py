@@ -15,7 +15,7 @@ import pyarrow as pa
 from jaxtree.data.columns import from_arrow
 from jaxtree.data.schema import Column, Kind
 from jaxtree.files import dates
-from jaxtree.files.cells import BLANK, tidy
+from jaxtree.files.cells import BLANK, as_keyed
 from jaxtree.files.options import ReadOptions
 from jaxtree.files.spelling import Holds
 from jaxtree.files.table import Reader, TableFile
@@ -130,13 +130,13 @@ class ModelInput:
         return Rows(frame, values[self._target.name] if self._target else None, kept)
 
     def _values(self, column: Column, cells: pa.Array) -> pd.Series:
-        """A level is recognised even if only one of the two files had spaces around it."""
+        """A level is recognised even if only one of the two files had spaces around it, or curly quotes in it."""
         if _holds(column) is not Holds.TEXT:
             return from_arrow(cells)
-        known = dict.fromkeys(BLANK) | {tidy(str(level)): level for level in column.levels}
+        known = dict.fromkeys(BLANK) | {as_keyed(str(level)): level for level in column.levels}
         known |= {str(level): level for level in column.levels}
         coded = cells.cast(pa.large_string()).dictionary_encode()
-        found = [text if text in known else tidy(text) for text in coded.dictionary.to_pylist()]
+        found = [text if text in known else as_keyed(text) for text in coded.dictionary.to_pylist()]
         codes, levels = pd.factorize(np.array([*(known.get(text, text) for text in found), None], object))
         indices = coded.indices.fill_null(-1).to_numpy()
         self._unseen[column.name] += int(np.array([*(text not in known for text in found), False])[indices].sum())

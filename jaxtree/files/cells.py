@@ -18,11 +18,17 @@ NO_VALUE = (
 )
 
 _PADDING = " \t\r\n\0\ufeff\u200b"
+_TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # curly quotes, and dashes
 
 
 def tidy(text: str) -> str:
     """macOS stores an accent apart from its letter, and web pages hold no-break spaces."""
     return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip(_PADDING).strip()
+
+
+def as_keyed(text: str) -> str:
+    """Tidy, and without a word processor's punctuation. It serves for matching: values keep theirs."""
+    return tidy(text).translate(_TYPESET)
 
 
 def clean(cells: pa.Array, missing: Collection[str]) -> pa.Array:

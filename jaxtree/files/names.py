@@ -4,13 +4,13 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jaxtree.files.cells import tidy
+from jaxtree.files.cells import as_keyed
 
 SHOWN = 20
 
 
 def fold(name: str) -> str:
-    return tidy(name).casefold()
+    return as_keyed(name).casefold()
 
 
 def find_columns(wanted: Iterable[str], names: Sequence[str], hint: str = "") -> list[int]:
