@@ -13,7 +13,7 @@ from jaxtree.runtime.report import LevelReport
 from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.tree import Tree
 
-BATCH_ROWS = 1 << 20  # of all a batch's trees together: enough to make a level's fixed cost small
+BATCH_ROWS = 1 << 21  # of all a batch's trees together: enough to make a level's fixed cost small
 SIDE_BY_SIDE_ROWS = 1 << 25  # of all the batches that grow at once
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxtree.kernels.frames import FINE_BITS
 from jaxtree.kernels.interface import Plan, Survey
+from jaxtree.runtime.memory import row_sums
 
 
 class Measures(NamedTuple):
@@ -27,8 +28,8 @@ def measure(survey: Survey, plan: Plan) -> Measures:
 
 def _of_classes(survey: Survey, unit: np.ndarray, n_classes: int) -> Measures:
     counts, zeros = survey.sums[:, :n_classes], np.zeros(len(unit))
-    total = counts.sum(1)
-    shares, is_pure = counts / total[:, None], counts.max(1) == total
+    total = row_sums(counts)
+    shares, is_pure = counts / total[:, None], row_sums(counts > 0) == 1
     return Measures(survey.sizes, total * unit, shares, zeros, zeros + 1, is_pure, unit, zeros, zeros)
 
 

@@ -20,3 +20,8 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def row_sums(matrix: np.ndarray) -> np.ndarray:
+    """Of integers or flags. `sum(1)` takes several times as long over short rows."""
+    return np.einsum("ij->i", matrix, dtype=np.int64)

@@ -24,8 +24,7 @@ from jaxtree.kernels.numba.workspace import Matrix, Workspace
 GROUP = 8  # narrow columns tallied in one pass: a row is fetched once, and no addition waits for the one before
 NARROW = 256  # bins
 WIDE_START = GROUP * NARROW  # in `sums` and `marks`, the bin at which a wide column's follow the group's
-AHEAD = 16  # entries
-SMALL_NODE = 2048  # entries whose rows stay in cache
+AHEAD = 32  # entries
 
 
 class Scratch(NamedTuple):
@@ -62,6 +61,7 @@ class Source(NamedTuple):
     rows: Pointer
     low: int
     high: int
+    last: int  # of the whole level
     n_channels: int
     rows_channel: int
     channels: Pointer
@@ -80,15 +80,24 @@ def list_channels(totals: Pointer, n_channels: int, renumbers: bool, channels: P
 
 
 @helper
+def fetch_ahead(columns: Pointer, width: int, lowest: int, highest: int, source: Source, entry: int) -> None:
+    """Ask for the row of an entry to come. It may be the next node's, since most nodes end before it would arrive."""
+    coming = pointer(columns, source.rows[min(entry + AHEAD, source.last)] * width)
+    prefetch(pointer(coming, lowest))
+    prefetch(pointer(coming, highest))
+
+
+@helper
 def find_varying(narrow: np.ndarray, source: Source, varies: Pointer) -> bool:
-    """Compare a small node's rows with its first. Returns whether it did: it reads past a row, but not the table."""
+    """Compare a node's rows with its first. Returns whether it did: it reads past a row, but not the table."""
     width, rows = narrow.shape[1], source.rows
-    if source.high - source.low > SMALL_NODE or (rows[source.high - 1] + 1) * width + COMPARED > narrow.size:
+    if (rows[source.high - 1] + 1) * width + COMPARED > narrow.size:
         return False
     for word in range((width + COMPARED - 1) // COMPARED):
         columns, differences = pointer(narrow, word * COMPARED), 0
         first = pointer(columns, rows[source.low] * width)
-        for entry in range(source.low + 1, source.high):
+        for entry in range(source.low, source.high):
+            fetch_ahead(columns, width, 0, COMPARED - 1, source, entry)
             differences |= differing_bits(pointer(columns, rows[entry] * width), first)
         varies[word] = differences
     return True
@@ -106,11 +115,11 @@ def tally_group(
 ) -> None:  # fmt: skip
     """Column `group[lane]` gets the bins from `lane * NARROW`."""
     stay_apart()
-    width, rows = narrow.shape[1], source.rows
+    width, rows, lowest, highest = narrow.shape[1], source.rows, group[0], group[0]
+    for lane in range(size):
+        lowest, highest = min(lowest, group[lane]), max(highest, group[lane])
     for entry in range(source.low, source.high):
-        coming = pointer(narrow, rows[min(entry + AHEAD, source.high - 1)] * width)
-        prefetch(pointer(coming, group[0]))
-        prefetch(pointer(coming, group[size - 1]))
+        fetch_ahead(pointer(narrow, 0), width, lowest, highest, source, entry)
         bins = pointer(narrow, rows[entry] * width)
         amounts = addend(sums, entry, label, mass, moment)
         for lane in range(GROUP):  # a constant, so that the loop is unrolled

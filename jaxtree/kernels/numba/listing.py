@@ -41,6 +41,7 @@ class Setup(NamedTuple):
     guarded: np.ndarray
     n_channels: int
     rows_channel: int  # 0 if there is none
+    compared_rows: int  # a node of up to so many is first checked for constant columns
     is_regression: bool
     renumbers: bool  # a node is scored on the classes that it has
     skips_runs: bool
@@ -66,7 +67,7 @@ class Jobs(NamedTuple):
 @helper
 def source_of(nodes: Nodes, node: int, setup: Setup, row: np.ndarray, channels: Pointer) -> Source:
     n_live = list_channels(pointer(nodes.sums, node * setup.n_channels), setup.n_channels, setup.renumbers, channels)
-    entries = pointer(row, 0), nodes.start[node], nodes.stop[node]
+    entries = pointer(row, 0), nodes.start[node], nodes.stop[node], len(row) - 1
     return Source(*entries, setup.n_channels, setup.rows_channel, channels, n_live)
 
 
@@ -137,7 +138,8 @@ def list_candidates(
         source = source_of(nodes, jobs.node[job], setup, row, pointer(scratch.channels, 0))
         stored = nodes.slot[jobs.node[job]] != NO_SLOT
         if jobs.node[job] != node:
-            node, checked = jobs.node[job], not stored and find_varying(matrix.narrow, source, varies)
+            node, is_small = jobs.node[job], source.high - source.low <= setup.compared_rows
+            checked = is_small and not stored and find_varying(matrix.narrow, source, varies)
         for live in range(source.n_live):
             scratch.totals[live] = nodes.sums[node, source.channels[live]]
         writer, histogram = writer_for(tile, source), pointer(store, nodes.slot[node] * store.shape[1])

@@ -11,12 +11,14 @@ from jaxtree.kernels.numba.cells import Scratch
 from jaxtree.kernels.numba.listing import Jobs, Nodes, Setup, list_candidates, list_levels
 from jaxtree.kernels.numba.tiles import GROWTH, LANES, Tiles, full_blocks, judge, size_class, tile_widths
 from jaxtree.kernels.numba.workspace import Entries, Workspace, batches
-from jaxtree.runtime.memory import frozen
+from jaxtree.runtime.memory import frozen, row_sums
 from jaxtree.runtime.threads import ONE_THREAD
 from jaxtree.split.candidates import FEATURE_SHIFT, ORDERED, leading_channels
 from jaxtree.split.choice import Choice, Offers, choose
 
 THREADED_CELLS = 1 << 18  # less work than this ends before another thread would wake
+COMPARED_ROWS = 2048  # which stay in cache
+FEW_BINS = 16  # without such a column, constant ones are too rare to look for
 ONE_WIDTH_SUMS = 1 << 18
 BATCH_CELLS = 1 << 21  # so that Ctrl-C and idle threads wait for no more than this
 LONG_JOB_CELLS = 1 << 18  # a node with more to tally than this, and than a thread's share, has a job for each feature
@@ -32,8 +34,9 @@ class Searcher:
         self._least_blocks = size_class(int(space.matrix.missing.max()) // LANES + 1)
         self._wide_share = float(np.mean(space.matrix.place < 0))
         rows_channel = (plan.n_channels - 1) * plan.rule.counts_rows
+        compared_rows = COMPARED_ROWS if space.matrix.missing.min() <= FEW_BINS else 0
         facts = plan.rule.criterion.is_regression, self._renumbers, plan.skips_runs, plan.rule.c45
-        self._setup = Setup(plan.method, plan.guarded, plan.n_channels, rows_channel, *facts)
+        self._setup = Setup(plan.method, plan.guarded, plan.n_channels, rows_channel, compared_rows, *facts)
 
     def choose(self, query: Query, nodes: Nodes, entries: Entries) -> Choice:
         offers, divided = self._offers(query, nodes, entries)
@@ -99,7 +102,7 @@ class Searcher:
         plan = self._space.plan
         if not self._renumbers:
             return np.full(len(nodes.start), plan.n_channels)
-        present = np.count_nonzero(nodes.sums[:, : plan.n_classes], axis=1)
+        present = row_sums(nodes.sums[:, : plan.n_classes] > 0)
         if total_cost * present.max() < ONE_WIDTH_SUMS:
             present[:] = present.max()
         return tile_widths(present) + plan.rule.counts_rows

@@ -68,14 +68,17 @@ class Shards:
         self.mesh, self._hasty = Mesh(np.array(devices), (AXIS,)), hasty
         self.local = list(filter(is_local, devices))
         self.count = len(devices)
+        # CPU devices deadlock once a few dozen programs are queued behind a collective.
+        self._in_step = self.count > 1 and devices[0].platform == "cpu"
 
     def run(self, program: Program, setting: Hashable, *arguments: Any) -> Any:
         """Start a program, without waiting for it."""
         with exact():
-            return jitted(program, setting, self.mesh, self._hasty)(*arguments)
+            results = jitted(program, setting, self.mesh, self._hasty)(*arguments)
+        return jax.block_until_ready(results) if self._in_step else results
 
     def fetch(self, results: Any) -> Any:
-        """SHARED results as NumPy arrays. This is the only place where the host waits for the devices."""
+        """SHARED results as NumPy arrays. Nothing else comes to the host while a tree grows."""
         return jax.device_get(results)
 
     def add_across(self, parts: Any) -> Any:
