@@ -5,19 +5,25 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from jaxtree import ragged
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import helper, int64, kernel, pointer
-from jaxtree.tree import ORDINAL, THRESHOLD, Tree
+from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
+from jaxtree.tree import ORDINAL, SUBSET, THRESHOLD, Tree
 
-LANES = 256  # rows that take each step together, so that one's wait for memory hides another's
+LANES = 128  # rows that take each step together, so that one's wait for memory hides another's
+STRIDE = 4  # steps that they take before those that have stopped are dropped
+NODES_A_ROW = 16  # a tree with fewer is read into cache in order, which is far sooner than as it is needed
 
-# `feature` holds flags under the feature. `child` is the first child, or -1 in a leaf.
+# `feature` holds flags under the feature. `child` is the first child. A leaf sends every row to itself.
 STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np.int32)])
-MISSING_RIGHT, IRREGULAR, FLAG_BITS = 1, 2, 2
+MISSING_RIGHT, MASKED, IRREGULAR, FLAG_BITS = 1, 2, 4, 3
+# In a MASKED step, bit `code + 1` of the threshold is that level's branch. Higher codes than this count as this.
+LAST_CODE = 62
 
 
-class Routes(NamedTuple):
-    steps: np.ndarray
+class Exceptions(NamedTuple):
+    """The tree's own arrays, for the IRREGULAR steps."""
+
     kind: np.ndarray
     missing_branch: np.ndarray
     unseen_branch: np.ndarray
@@ -26,7 +32,7 @@ class Routes(NamedTuple):
     level_branch: np.ndarray
 
 
-_routes: WeakKeyDictionary[Tree, Routes] = WeakKeyDictionary()
+_packed: WeakKeyDictionary[Tree, tuple] = WeakKeyDictionary()
 
 
 def descend(
@@ -36,67 +42,98 @@ def descend(
 
     A row stops at a leaf, or where its branch is STAY or SPREAD.
     """
-    if tree not in _routes:
-        _routes[tree] = _pack(tree)
+    if tree not in _packed:
+        _packed[tree] = _pack(tree)
     rows = np.arange(len(block)) if rows is None else rows.astype(np.int64)
     nodes = np.zeros(len(rows), np.int64) if start is None else start.astype(np.int64)
-    walk(*flatten(block), rows, nodes, np.empty((3, LANES), np.int64), *_routes[tree])
+    walk(*flatten(block), rows, nodes, np.empty((3, LANES), np.int64), *_packed[tree])
     return nodes
 
 
-def _pack(tree: Tree) -> Routes:
-    steps = np.empty(tree.node_count, STEP)
-    irregular = ~tree.is_leaf & ((tree.kind != THRESHOLD) | (tree.missing_branch < 0))
-    steps["threshold"] = tree.threshold
-    steps["feature"] = tree.feature.clip(0) << FLAG_BITS | irregular * IRREGULAR | (tree.missing_branch == 1)
-    steps["child"] = np.where(tree.is_leaf, -1, tree.first_child)
-    arrays = tree.kind, tree.missing_branch, tree.unseen_branch, tree.level_start, tree.level, tree.level_branch
-    return Routes(steps, *map(np.array, arrays))  # copies, as a tree from a worker process is read-only
+def _pack(tree: Tree) -> tuple:
+    steps, (masked, masks) = np.empty(tree.node_count, STEP), _masks(tree)
+    flags = np.where(tree.is_leaf | (tree.kind == THRESHOLD) & (tree.missing_branch >= 0), 0, IRREGULAR)
+    flags[masked] = MASKED
+    steps["threshold"] = np.where(tree.is_leaf, np.inf, tree.threshold)
+    steps["threshold"][masked] = masks.view(np.float64)
+    steps["feature"] = tree.feature.clip(0) << FLAG_BITS | flags | (tree.missing_branch == 1)
+    steps["child"] = np.where(tree.is_leaf, np.arange(tree.node_count), tree.first_child)
+    arrays = [np.array(getattr(tree, name)) for name in Exceptions._fields]  # a tree from a worker process is read-only
+    return steps, bool(len(masked)), *arrays
+
+
+def _masks(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes that share low codes between two branches, and their masks."""
+    owner, unseen = ragged.owners(tree.n_levels), tree.unseen_branch.astype(np.int64)
+    is_masked = (tree.kind == SUBSET) | (tree.kind == ORDINAL) & (tree.threshold < LAST_CODE)
+    is_masked &= np.minimum(tree.missing_branch, unseen) >= 0
+    is_masked[owner[tree.level >= LAST_CODE]] = False
+    masks, ordinal = -unseen, is_masked & (tree.kind == ORDINAL)
+    masks[ordinal] = -4 << tree.threshold[ordinal].astype(np.int64) | unseen[ordinal]
+    flipped = is_masked[owner] & (tree.level_branch != unseen[owner])
+    np.bitwise_xor.at(masks, owner[flipped], 2 << tree.level[flipped].astype(np.int64))
+    return np.flatnonzero(is_masked), masks[is_masked]
 
 
 @helper
-def branch_of_level(code: float, low: int, high: int, level: np.ndarray, level_branch: np.ndarray, unseen: int) -> int:
-    if low == high:
-        return unseen
-    count = high - low
+def irregular_branch(tree: Exceptions, node: int, value: float, threshold: float) -> int:
+    low, count = tree.level_start[node], tree.level_start[node + 1] - tree.level_start[node]
+    if value != value:
+        return tree.missing_branch[node]
+    if tree.kind[node] <= ORDINAL:
+        return tree.unseen_branch[node] if tree.kind[node] == ORDINAL and value < 0 else int64(value > threshold)
     while count > 1:
         half = count >> 1
-        low, count = low + half * (level[low + half] <= code), count - half
-    return level_branch[low] if level[low] == code else unseen
+        low, count = low + half * (tree.level[low + half] <= value), count - half
+    return tree.level_branch[low] if count and tree.level[low] == value else tree.unseen_branch[node]
+
+
+@helper
+def take_step(
+    values: Pointer, column_step: int, steps: np.ndarray, has_masks: bool, tree: Exceptions,
+    starts: Pointer, nodes: Pointer, count: int,
+) -> None:  # fmt: skip
+    """Without a branch but for irregular steps, since the next is anyone's guess."""
+    for lane in range(count):
+        step = steps[np.uint64(nodes[lane])]
+        value, flags = values[starts[lane] + (step.feature >> FLAG_BITS) * column_step], step.feature
+        branch, is_missing = int64(value > step.threshold), int64(value != value)
+        if has_masks:
+            code = int64(min(value if value > -1 else -1, LAST_CODE))
+            by_mask = float_bits(step.threshold) >> code + 1 & ~is_missing
+            branch ^= (branch ^ by_mask) & int64(flags & MASKED > 0)
+        branch |= is_missing & flags
+        if flags & IRREGULAR:
+            branch = irregular_branch(tree, nodes[lane], value, step.threshold)
+            if branch < 0:
+                continue
+        nodes[lane] = step.child + branch
+        prefetch(pointer(steps, step.child + branch))
 
 
 @kernel
 def walk(
-    block: np.ndarray, row_step: int, column_step: int, rows: np.ndarray, nodes: np.ndarray, lanes: np.ndarray,
-    steps_array: np.ndarray, kind: np.ndarray, missing_branch: np.ndarray, unseen_branch: np.ndarray,
-    level_start: np.ndarray, level: np.ndarray, level_branch: np.ndarray,
+    block: np.ndarray, row_step: int, column_step: int, rows: np.ndarray, found: np.ndarray, lanes: np.ndarray,
+    steps: np.ndarray, has_masks: bool, *arrays: np.ndarray,
 ) -> None:  # fmt: skip
-    values, found = pointer(block, 0), pointer(nodes, 0)
-    lane_index, lane_row, lane_node = pointer(lanes, 0), pointer(lanes, LANES), pointer(lanes, 2 * LANES)
+    tree, ends = Exceptions(*arrays), pointer(found, 0)
+    indices, starts, nodes = pointer(lanes, 0), pointer(lanes, LANES), pointer(lanes, 2 * LANES)
+    for node in range(0, len(steps) if len(steps) < NODES_A_ROW * len(rows) else 0, 4):
+        prefetch(pointer(steps, node))
     for first in range(0, len(rows), LANES):
-        active = 0
-        for index in range(first, min(first + LANES, len(rows))):
-            lane_index[active], lane_row[active], lane_node[active] = index, rows[index] * row_step, found[index]
-            active += steps_array[np.uint64(found[index])].child >= 0
-        while active:
+        count = min(LANES, len(rows) - first)
+        for lane in range(count):
+            indices[lane], starts[lane], nodes[lane] = first + lane, rows[first + lane] * row_step, ends[first + lane]
+        while count:
+            for _ in range(STRIDE):
+                if has_masks:  # as a constant, so that each kind of tree has a loop of its own
+                    take_step(pointer(block, 0), column_step, steps, True, tree, starts, nodes, count)
+                else:
+                    take_step(pointer(block, 0), column_step, steps, False, tree, starts, nodes, count)
             kept = 0
-            for lane in range(active):
-                index, row, node = lane_index[lane], lane_row[lane], lane_node[lane]
-                step = steps_array[np.uint64(node)]
-                value = values[row + (step.feature >> FLAG_BITS) * column_step]
-                branch = int64(value > step.threshold) | (int64(value != value) & step.feature)
-                if step.feature & IRREGULAR:
-                    if value != value:
-                        branch = missing_branch[node]
-                    elif kind[node] > ORDINAL:
-                        low, high = level_start[node], level_start[node + 1]
-                        branch = branch_of_level(value, low, high, level, level_branch, unseen_branch[node])
-                    elif kind[node] == ORDINAL and value < 0:
-                        branch = unseen_branch[node]
-                    if branch < 0:
-                        continue
-                node = step.child + branch
-                found[index] = node
-                lane_index[kept], lane_row[kept], lane_node[kept] = index, row, node
-                kept += steps_array[np.uint64(node)].child >= 0
-            active = kept
+            for lane in range(count):
+                index, node = indices[lane], nodes[lane]
+                indices[kept], starts[kept], nodes[kept] = index, starts[lane], node
+                kept += (steps[np.uint64(node)].child != node) & (ends[index] != node)
+                ends[index] = node
+            count = kept
