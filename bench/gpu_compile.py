@@ -17,6 +17,8 @@ from jax.experimental import topologies
 from jax.sharding import Mesh
 
 import jaxtree
+from bench.gpu import ALGORITHMS
+from bench.tables import Spec, Table, make_table
 from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 
@@ -48,8 +50,8 @@ class Findings(NamedTuple):
         return [f"{self.name} {fault}" for fault, found in checks.items() if found]
 
 
-def record(model: Any, X: np.ndarray, y: np.ndarray) -> tuple[list[Call], int]:
-    """The distinct programs that a fit calls, and how often it waits for the device while it grows."""
+def record(model: Any, table: Table) -> tuple[list[Call], int]:
+    """The distinct programs that bin, grow and predict, and how often the host waits for the device in growing."""
     calls, run = {}, Shards.run
 
     def recording(shards: Shards, program: Program, setting: Any, *arguments: Any) -> Any:
@@ -59,9 +61,11 @@ def record(model: Any, X: np.ndarray, y: np.ndarray) -> tuple[list[Call], int]:
         return run(shards, program, setting, *arguments)
 
     with mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Shards, "run", recording):
-        binned = jaxtree.bin_dataset(X, y, device="cpu", kernel="xla")
+        X = jax.device_put(table.X) if isinstance(table.X, np.ndarray) else table.X
+        binned = jaxtree.bin_dataset(X, table.y, table.weights, device="cpu", kernel="xla")
         with mock.patch.object(Shards, "fetch", autospec=True, side_effect=Shards.fetch) as fetch:
             model.fit(binned)
+        model.predict(X)
     return list(calls), fetch.call_count
 
 
@@ -86,10 +90,10 @@ def inspect(call: Call, mesh: Mesh) -> Findings:
 
 
 def summary(findings: list[Findings]) -> str:
-    lines = [f"  {'program':<14}{'shapes':>8}{'most temporary MB':>20}{'native adds':>14}{'swap loops':>13}"]
+    lines = [f"  {'program':<16}{'shapes':>8}{'most temporary MB':>20}{'native adds':>14}{'swap loops':>13}"]
     for name in dict.fromkeys(one.name for one in findings):
         _, temporary, adds, loops = zip(*(one for one in findings if one.name == name), strict=True)
-        lines.append(f"  {name:<14}{len(adds):>8}{max(temporary) / 2**20:>20.1f}{sum(adds):>14}{sum(loops):>13}")
+        lines.append(f"  {name:<16}{len(adds):>8}{max(temporary) / 2**20:>20.1f}{sum(adds):>14}{sum(loops):>13}")
     return "\n".join(lines)
 
 
@@ -98,19 +102,17 @@ def summary(findings: list[Findings]) -> str:
 @click.option("--features", default=28, type=click.IntRange(3), show_default=True)
 @click.option("--depth", "depths", default=[8, 20], type=click.IntRange(1), multiple=True, show_default=True)
 @click.option("--regression", is_flag=True, help="Sums of 64 bits, in place of counts of two classes.")
-def main(rows: int, features: int, depths: list[int], regression: bool) -> None:
-    mesh, generator, compiled = h100(), np.random.default_rng(0), dict[Call, Findings]()
-    X = generator.standard_normal((rows, features), np.float32)
-    y = X[:, 0] * X[:, 1] + X[:, 2] + generator.standard_normal(rows, np.float32)
-    estimator = jaxtree.DecisionTreeRegressor if regression else jaxtree.DecisionTreeClassifier
-    for depth in depths:
-        model = estimator(max_depth=depth, device="cpu", kernel="xla")
-        calls, waits = record(model, X, y if regression else y > 0)
+@click.option("--algorithms", is_flag=True, help="Also every algorithm, on a small table of mixed columns.")
+def main(rows: int, features: int, depths: list[int], regression: bool, algorithms: bool) -> None:
+    mesh, compiled = h100(), dict[Call, Findings]()
+    tall = Spec(rows, features, classes=0 if regression else 2)
+    estimator = "DecisionTreeRegressor" if regression else "DecisionTreeClassifier"
+    fits = {f"{rows:,} × {features}, depth {depth}": (tall, estimator, {"max_depth": depth}) for depth in depths}
+    for name, (spec, estimator, params) in (fits | (ALGORITHMS if algorithms else {})).items():
+        model = getattr(jaxtree, estimator)(**{"max_depth": 4} | params, device="cpu", kernel="xla")
+        calls, waits = record(model, make_table(spec, seed=0))
         compiled |= {call: inspect(call, mesh) for call in calls if call not in compiled}
-        click.echo(
-            f"{rows:,} × {features}, depth {depth}: {model.tree_.node_count:,} nodes, {waits} waits for the device"
-        )
-        click.echo(summary([compiled[call] for call in calls]))
+        click.echo(f"{name}: {waits} waits for the device\n{summary([compiled[call] for call in calls])}")
     if faults := sorted({fault for findings in compiled.values() for fault in findings.faults()}):
         raise click.ClickException("; ".join(faults))
     click.echo(f"Every sum uses native atomics, and every program fits {BUDGET >> 20} MB with the kept histograms.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -111,6 +112,11 @@ class Tree:
             starts.append(int(self.first_child[starts[-1]]))
         return np.array(starts)
 
+    @property
+    def generations(self) -> list[tuple[int, int]]:
+        """The start and stop of the nodes at each depth below the root, from the top down."""
+        return list(pairwise(self.depth_start[1:].tolist()))
+
     @cached_property
     def depth(self) -> np.ndarray:
         return ragged.owners(np.diff(self.depth_start))
@@ -127,7 +133,7 @@ class Tree:
     def cut(self, as_leaf: np.ndarray) -> "Tree":
         """The tree in which each node marked in `as_leaf` is a leaf, and what was below it is gone."""
         kept = np.ones(self.node_count, bool)
-        for start, stop in zip(self.depth_start[1:-1], self.depth_start[2:], strict=True):
+        for start, stop in self.generations:
             parents = self.parent[start:stop]
             kept[start:stop] = kept[parents] & ~as_leaf[parents]
         cleared = {name: np.where(as_leaf, value, getattr(self, name)) for name, value in LEAF_FIELDS.items()}

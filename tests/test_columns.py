@@ -240,3 +240,15 @@ def test_long_columns_are_encoded_alike_on_several_threads():
     model = Classifier(n_jobs=3).fit(X, y)
     assert_array_equal(model.predict(pl.from_pandas(X)), y)
     assert_same_tree(model.tree_, Classifier(n_jobs=1).fit(X, y).tree_)
+
+
+@pytest.mark.parametrize("n_levels", [61, 62, 63, 64, 65])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_levels_around_the_width_of_a_mask_are_told_apart(n_levels, ordered):
+    """Unseen and missing ones follow the heavier side."""
+    levels = [f"v{code:02}" for code in range(n_levels)]
+    X = pd.DataFrame({"x": pd.Categorical(levels * 3, levels, ordered)})
+    new = pd.DataFrame({"x": [*levels, "new", None]})
+    for rare in levels[0], levels[-2:], levels[-1]:
+        model = Classifier().fit(X, np.isin(X.x, rare))
+        assert list(model.predict(new)) == [*np.isin(levels, rare), False, False]

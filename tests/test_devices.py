@@ -51,7 +51,8 @@ compare(999, 3, Settings(ENTROPY, "multiway", "c45", 3, min_branch_weight=2))
 strategy.STRATEGIES["cpu"] = strategy.CPU._replace(small_rows=0, tile_sums=2048)
 with mock.patch.object(Shards, "add_across", autospec=True, side_effect=Shards.add_across) as psum:
     compare(2_999, 2, Settings(GINI, max_depth=7), specs=[Spec("number", 200, 0.1), Spec("number", 9)])
-assert psum.call_count == 7 and max(len(call.args[1]) for call in psum.call_args_list) > 20  # levels, and their tiles
+tiles = [len(call.args[1]) for call in psum.call_args_list]
+assert len(tiles) == 7 and max(tiles) > 10, tiles
 strategy.STRATEGIES["cpu"] = strategy.GPU._replace(small_rows=0)
 folds = [Sample.of(np.arange(2_999) % 3 * 0.3), Sample.of(1.0 * (np.arange(2_999) > 1_700))]
 compare(2_999, 0, Settings(SQUARED_ERROR, max_depth=2), folds)

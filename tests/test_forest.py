@@ -31,13 +31,15 @@ def draws(seed, n_trees, n_rows):
 
 
 @pytest.mark.parametrize("params", [{}, {"max_leaf_nodes": 9}, {"min_samples_leaf": 7}, {"ccp_alpha": 0.02}])
-def test_each_tree_is_the_tree_of_its_bootstrap_weights(params):
+@pytest.mark.parametrize("kind", [RandomForestRegressor, RandomForestClassifier])
+def test_each_tree_is_the_tree_of_its_bootstrap_weights(kind, params):
     X, y = mixed_table()
-    model = RandomForestRegressor(3, random_state=5, **params).fit(X, y)
+    y = y if kind is RandomForestRegressor else np.digitize(y, [0, 1])
+    model = kind(3, max_features=None, random_state=5, **params).fit(X, y)
     binned = jaxtree.bin_dataset(X, y)
     for tree, counts in zip(model.trees_, draws(5, 3, len(y)), strict=True):
         check_tree(tree)
-        assert_same_tree(tree, jaxtree.DecisionTreeRegressor(**params).fit(binned, sample_weight=counts).tree_)
+        assert_same_tree(tree, kind._member(**params).fit(binned, sample_weight=counts).tree_)
 
 
 @pytest.mark.parametrize("other", [{"kernel": "xla"}, {"n_jobs": 1}, {"n_jobs": 3}, {"n_jobs": 7}])

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from jaxtree.data import batches
 from jaxtree.data.schema import Kind
 from jaxtree.files import delimited, table
 from jaxtree.files.parquet import Parquet
+from jaxtree.runtime import devices
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is left out")
 
@@ -211,3 +213,18 @@ def test_mistakes(columns, arguments, error, message):
     parquet.write_table(pa.table(columns), "a.parquet")
     with pytest.raises(error, match=message):
         DecisionTreeClassifier().fit(bin_dataset("a.parquet", *arguments))
+
+
+def test_a_files_size_decides_the_device_of_a_fit():
+    parquet.write_table(mixed(300).select(["x", "code", "y"]), "a.parquet")
+    with mock.patch.object(devices, "place", wraps=devices.place) as place:
+        DecisionTreeClassifier(max_depth=1).fit("a.parquet", "y")
+    assert place.call_args.args[2] == 300 * 2
+
+
+def test_a_warning_names_the_files_of_a_folder_that_are_not_read(tmp_path):
+    (tmp_path / "parts").mkdir()
+    parquet.write_table(mixed(300).select(["x", "y"]), "parts/a.parquet")
+    (tmp_path / "parts/b.csv").write_text("x,y\n1,up\n")
+    with pytest.warns(UserWarning, match="b.csv"):
+        assert len(bin_dataset("parts", "y")) == 300

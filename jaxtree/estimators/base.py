@@ -2,54 +2,30 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from os import PathLike
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
-from jaxtree.data.target import check_weights, weigh_classes
 from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import read_and_bin
-from jaxtree.grow.grower import grow
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.estimators.binning import Intake
+from jaxtree.estimators.training import Training
+from jaxtree.grow.settings import Settings
 from jaxtree.predict import map_blocks
-from jaxtree.runtime.devices import Placement, device_of, place_for
+from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
-from jaxtree.runtime.report import FitReport, LevelReport, Progress
-from jaxtree.runtime.threads import Workers
-from jaxtree.tree import Tree
+
+if TYPE_CHECKING:
+    import jax
 
 
-@dataclass
-class Training:
-    """A fit in progress."""
-
-    data: BinnedDataset
-    weights: np.ndarray | None  # one for each row of `data`, class weights included; some may be 0
-    settings: Settings
-    placement: Placement
-    workers: Workers
-    report: FitReport
-    verbose: bool
-
-    def grow(self, samples: Sequence[Sample]) -> list[Tree]:
-        with (
-            self.report.stage("grow"),
-            Progress(self.verbose, "growing", "levels", self.settings.max_depth) as progress,
-        ):
-
-            def on_level(level: LevelReport) -> None:
-                self.report.levels.append(level)
-                progress.advance()
-
-            return grow(self.data, self.settings, samples, self.placement, self.workers, on_level)
+Predictions: TypeAlias = "np.ndarray | jax.Array"  # JAX's only for a JAX array that is traversed on its device
 
 
 class Estimator(BaseEstimator, ABC):
@@ -81,20 +57,20 @@ class Estimator(BaseEstimator, ABC):
             parameters.check(vars(self), self._allowed)
             if processes.count > 1:
                 self._require_same_fit(X, processes)
-            placement = place_for(X, self.device, self.kernel)
-        with Workers(self.n_jobs) as workers:
-            report = FitReport(placement.platform, placement.kernel, workers.count)
+            intake = Intake(X, y, sample_weight, self.device, self.kernel, self.n_jobs)
+        with intake.workers:
             with processes.together():
-                data, weights = self._binned(X, y, sample_weight, placement, workers, report)
-                with report.stage("read"):
+                data, weights = intake.binned(self.max_bins, self.categorical_features)
+                with intake.report.stage("read"):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
                     weights, settings = self._weigh(data, weights), self._settings(data)
             # A fit that fails leaves the model as it was.
             fitted = type(self).__new__(type(self))
             fitted.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
             fitted._describe(data)
-            fitted._train(Training(data, weights, settings, placement, workers, report, bool(self.verbose)))
-        fitted.fit_report_ = report
+            means = intake.placement, intake.workers, intake.report
+            fitted._train(Training(data, weights, settings, *means, bool(self.verbose)))
+        fitted.fit_report_ = intake.report
         self.__dict__ = fitted.__dict__
         return self
 
@@ -105,14 +81,6 @@ class Estimator(BaseEstimator, ABC):
         self._require_fit()
         save_model(self, path)
 
-    def _binned(
-        self, X: Any, y: Any, sample_weight: Any, placement: Placement, workers: Workers, report: FitReport
-    ) -> tuple[BinnedDataset, np.ndarray | None]:
-        if isinstance(X, BinnedDataset):
-            return X, _reweighted(X, y, sample_weight)
-        data = read_and_bin(X, y, sample_weight, self.max_bins, self.categorical_features, placement, workers, report)
-        return data, data.weight
-
     def _require_same_fit(self, X: Any, processes: Processes) -> None:
         kinds = {"the estimator": type(self).__name__, "whether X is binned": isinstance(X, BinnedDataset)}
         processes.require_same(kinds | parameters.comparable(self.get_params()))
@@ -121,7 +89,7 @@ class Estimator(BaseEstimator, ABC):
         from jaxtree.data.shards import as_shard
 
         processes.require_same({"whether sample_weight is given": weights is not None})
-        return as_shard(data, isinstance(self, Classifier), processes)
+        return as_shard(data, isinstance(self, ClassifierMixin), processes)
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
         return weights
@@ -185,68 +153,3 @@ class Estimator(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-class Classifier(ClassifierMixin, Estimator):
-    class_weight: Any
-    classes_: np.ndarray
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row; of several, the first in `classes_`."""
-        if there := self._on_device(X):
-            return there.classes(self.classes_)
-        votes = self._map_rows(self._votes, X)
-        return self.classes_.take(votes)
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """[rows, classes], in the order of `classes_`."""
-        return there.shares() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    @property
-    def n_classes_(self) -> int:
-        self._require_fit()
-        return len(self.classes_)
-
-    def _votes(self, block: np.ndarray) -> np.ndarray:
-        return self._outputs(block).argmax(1)
-
-    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
-        return weigh_classes(self.class_weight, data.target.labels, weights, data.processes)
-
-    def _describe(self, data: BinnedDataset) -> None:
-        super()._describe(data)
-        self.classes_ = data.target.labels.classes
-
-
-class Regressor(RegressorMixin, Estimator):
-    def predict(self, X: Any) -> np.ndarray:
-        return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]
-
-
-def shared_seed(random_state: Any, processes: Processes) -> int:
-    """The first process's draw."""
-    return processes.gather(draw_seed(random_state))[0]
-
-
-def draw_seed(random_state: Any) -> int:
-    """`None` draws from the operating system, and so leaves NumPy's global generator as it was."""
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**63))
-    return (
-        int(random_state.randint(2**31))
-        if isinstance(random_state, np.random.RandomState)
-        else int(random_state) % 2**63
-    )
-
-
-def _reweighted(data: BinnedDataset, y: Any, sample_weight: Any) -> np.ndarray | None:
-    if y is not None:
-        raise ValueError("A BinnedDataset holds its own y. Pass none, and name sample_weight if you give one.")
-    weights = check_weights(sample_weight, len(data if data.kept is None else data.kept))
-    if weights is None or data.weight is None:
-        return data.weight if weights is None else weights
-    return check_weights(data.weight * (weights if data.kept is None else weights[data.kept]), len(data))

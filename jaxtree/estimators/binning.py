@@ -1,5 +1,6 @@
 """From X and y to a BinnedDataset."""
 
+import time
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -11,10 +12,11 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import check_features, is_batched, learn_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Stream, Table
-from jaxtree.data.target import Target, check_weights
+from jaxtree.data.target import Target
+from jaxtree.data.weights import check_weights
 from jaxtree.estimators import parameters
 from jaxtree.kernels import binner_for
-from jaxtree.kernels.binning import bin_table
+from jaxtree.kernels.binning import Binned, bin_table
 from jaxtree.runtime.devices import Placement, device_of, place_for
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import FitReport
@@ -45,46 +47,66 @@ def bin_dataset(
         parameters.check(locals())
         binning = {"max_bins": max_bins, "categorical_features": categorical_features}
         processes.require_same(parameters.comparable(binning))
-        X, y, sample_weight = _opened(X, y, sample_weight, ignore, processes)
-        placement = place_for(X, device, kernel)
-    with processes.together(), Workers(n_jobs) as workers:
-        report = FitReport(placement.platform, placement.kernel, workers.count)
-        data = read_and_bin(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
+        intake = Intake(X, y, sample_weight, device, kernel, n_jobs, ignore)
+    with processes.together(), intake.workers:
+        data = intake.bin(max_bins, categorical_features)
     data.target.detach()
-    return SavableDataset.of(data, placement.device)
+    return SavableDataset.of(data, intake.placement.device)
 
 
-def read_and_bin(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    max_bins: int | str | None,
-    categorical_features: Any,
-    placement: Placement,
-    workers: Workers,
-    report: FitReport,
-) -> BinnedDataset:
-    guarded, processes = max_bins is not None, Processes.of(placement.devices)
-    with report.stage("read"):
-        X, y, sample_weight = _opened(X, y, sample_weight, (), processes)
-        X = _checked(X, placement)
-        weight = check_weights(sample_weight, X.shape[0])
-        kept = None if weight is None or weight.all() else weight > 0
-        target = Target(y, X.shape[0], kept)
-        if weight is not None and kept is not None:
-            X, weight = X[kept], weight[kept]
-        limit = bin_limit(max_bins, sum(processes.gather(X.shape[0])))
-        schema, table = _learn(X, categorical_features, guarded, limit, workers, processes)
-    if len(table) > np.iinfo(np.uint32).max:
-        raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
-    with report.stage("bin"):
-        if placement.is_resident:
+class Intake:
+    """X and y on their way to bins. A file is opened first, since its size decides where they go."""
+
+    def __init__(
+        self, X: Any, y: Any, sample_weight: Any, device: Any, kernel: str, n_jobs: Any, ignore: Sequence[str] = ()
+    ) -> None:
+        began, self._processes = time.perf_counter(), Processes.of(device)
+        self._given = _opened(X, y, sample_weight, ignore, self._processes)
+        stages = {"read": time.perf_counter() - began}
+        self.placement, self.workers = place_for(self._given[0], device, kernel), Workers(n_jobs)
+        self.report = FitReport(self.placement.platform, self.placement.kernel, self.workers.count, stages)
+
+    def binned(self, max_bins: int | str | None, categorical_features: Any) -> tuple[BinnedDataset, np.ndarray | None]:
+        """The dataset, which X may already be, and the weights to train with."""
+        X, y, sample_weight = self._given
+        if isinstance(X, BinnedDataset):
+            return X, _reweighted(X, y, sample_weight)
+        data = self.bin(max_bins, categorical_features)
+        return data, data.weight
+
+    def bin(self, max_bins: int | str | None, categorical_features: Any) -> BinnedDataset:
+        (X, y, sample_weight), guarded = self._given, max_bins is not None
+        del self._given  # a file's parsed table need not outlive its bins
+        with self.report.stage("read"):
+            X = _checked(X, self.placement)
+            weight = check_weights(sample_weight, X.shape[0])
+            kept = None if weight is None or weight.all() else weight > 0
+            target = Target(y, X.shape[0], kept)
+            if weight is not None and kept is not None:
+                X, weight = X[kept], weight[kept]
+            limit = bin_limit(max_bins, sum(self._processes.gather(X.shape[0])))
+            schema, table = _learn(X, categorical_features, guarded, limit, self.workers, self._processes)
+        with self.report.stage("bin"):
+            return BinnedDataset(*self._fill(table, schema, limit), schema, target, weight, kept, guarded)
+
+    def _fill(self, table: Table | Stream, schema: Schema, limit: int | None) -> Binned:
+        if len(table) > np.iinfo(np.uint32).max:
+            raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
+        if self.placement.is_resident:
             from jaxtree.estimators.resident import bin_on_device
 
-            binned = bin_on_device(table, schema.columns, limit, placement.device, workers)
-        else:
-            binned = bin_table(table, schema.columns, limit, binner_for(placement), workers, processes=processes)
-    return BinnedDataset(*binned, schema, target, weight, kept, guarded)
+            return bin_on_device(table, schema.columns, limit, self.placement.device, self.workers)
+        binner = binner_for(self.placement)
+        return bin_table(table, schema.columns, limit, binner, self.workers, processes=self._processes)
+
+
+def _reweighted(data: BinnedDataset, y: Any, sample_weight: Any) -> np.ndarray | None:
+    if y is not None:
+        raise ValueError("A BinnedDataset holds its own y. Pass none, and name sample_weight if you give one.")
+    weights = check_weights(sample_weight, len(data if data.kept is None else data.kept))
+    if weights is None or data.weight is None:
+        return data.weight if weights is None else weights
+    return check_weights(data.weight * (weights if data.kept is None else weights[data.kept]), len(data))
 
 
 def _opened(X: Any, y: Any, sample_weight: Any, ignore: Sequence[str], processes: Processes) -> tuple[Any, Any, Any]:

@@ -4,8 +4,8 @@ from typing import Any
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators import parameters
-from jaxtree.estimators.base import Training
 from jaxtree.estimators.single import SingleClassifier
+from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
 from jaxtree.split.criteria import ENTROPY

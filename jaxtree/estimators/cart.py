@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators import parameters
-from jaxtree.estimators.base import Regressor
 from jaxtree.estimators.parameters import ALLOWED, Allowed, one_of
 from jaxtree.estimators.single import SingleClassifier, SingleTree
+from jaxtree.estimators.tasks import Regressor
 from jaxtree.grow.settings import Settings
 from jaxtree.split.criteria import CRITERIA, POISSON, Criterion
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.data.target import balance_classes
+from jaxtree.data.weights import balance_classes
 from jaxtree.estimators import parameters
-from jaxtree.estimators.base import Classifier, Estimator, Regressor, Training, shared_seed
+from jaxtree.estimators.base import Estimator, Predictions
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
 from jaxtree.estimators.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.estimators.single import SingleTree
+from jaxtree.estimators.tasks import Classifier, Regressor
+from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
 from jaxtree.grow.forest import grow_forest
 from jaxtree.grow.settings import Sample
@@ -65,7 +67,7 @@ class Forest(Estimator):
         totals = np.sum([tree.importances(len(self.schema_)) for tree in self.trees_], axis=0)
         return totals / (totals.sum() or 1.0)
 
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any) -> Predictions:
         """[rows, trees]: the node that each row ends in."""
         if there := self._on_device(X):
             return there.stops_by_tree()

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 import jaxtree
-from jaxtree.estimators.base import Classifier, Estimator
+from jaxtree.estimators.base import Estimator
 from jaxtree.estimators.single import SingleTree
+from jaxtree.estimators.tasks import Classifier
 from jaxtree.store import checks, container, dataset, values
 
 MODELS = (

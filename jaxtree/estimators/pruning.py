@@ -9,9 +9,12 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from jaxtree.data.inputs import follow_schema
-from jaxtree.data.target import Labels, Target, check_weights, weigh_classes
+from jaxtree.data.target import Labels, Target
+from jaxtree.data.weights import check_weights, weigh_classes
 from jaxtree.estimators import parameters
-from jaxtree.estimators.base import Classifier, Estimator, Training
+from jaxtree.estimators.base import Estimator
+from jaxtree.estimators.tasks import Classifier
+from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Sample
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
 from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation

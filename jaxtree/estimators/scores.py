@@ -6,13 +6,10 @@ import numpy as np
 import pandas as pd
 
 from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import read_and_bin
+from jaxtree.estimators.binning import Intake
 from jaxtree.estimators.cart import CLASS_CRITERIA
 from jaxtree.grow.root import survey_root
 from jaxtree.grow.settings import Sample, Settings
-from jaxtree.runtime.devices import place
-from jaxtree.runtime.report import FitReport
-from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import CRITERIA, Criterion
 
 
@@ -33,11 +30,10 @@ def split_scores(
     """
     parameters.check(locals(), parameters.ALLOWED | {"criterion": CLASS_CRITERIA})
     settings = Settings(CRITERIA[criterion] if isinstance(criterion, str) else criterion, categorical_split)
-    placement = place("cpu", "auto")
-    with Workers() as workers:
-        report = FitReport(placement.platform, placement.kernel, workers.count)
-        data = read_and_bin(X, y, sample_weight, max_bins, categorical_features, placement, workers, report)
-        root = survey_root(data, settings, Sample.of(data.weight), placement, workers)
+    intake = Intake(X, y, sample_weight, "cpu", "auto", None)
+    with intake.workers:
+        data = intake.bin(max_bins, categorical_features)
+        root = survey_root(data, settings, Sample.of(data.weight), intake.placement, intake.workers)
     columns = {
         "gain": root.gain,
         "gain_ratio": root.gain / np.where(root.information > 0, root.information, 1),

@@ -6,14 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from jaxtree import predict
-from jaxtree.estimators.base import Classifier, Training, shared_seed
+from jaxtree.estimators.base import Predictions
 from jaxtree.estimators.pruning import Prunable
+from jaxtree.estimators.tasks import Classifier
+from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.settings import Sample
 from jaxtree.kernels.numba.traverse import descend
 
 
 class SingleTree(Prunable):
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Any) -> Predictions:
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
         if there := self._on_device(X):
             return there.stops()

@@ -1,5 +1,6 @@
 """A file as the X, y and weights of a fit."""
 
+import warnings
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any
@@ -23,6 +24,8 @@ def open_examples(
     if not isinstance(target, str):
         raise TypeError(f"With a file as X, y must be the name of a column, not a {type(target).__name__}.")
     file = TableFile(path, ReadOptions(expected=(target,)))
+    for note in file.source.notes:
+        warnings.warn(f"{path}: Passed over {note}.", stacklevel=5)
     features, held = _roles(file, [target, sample_weight] if isinstance(sample_weight, str) else [target], ignore)
     holds = dict.fromkeys(held[1:], Holds.NUMBER)
     reader, table = _scan(file, features, held, holds)

@@ -32,7 +32,7 @@ def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
     loss = plan.data.processes.bincount(leaf, losses, tree.node_count)
     between = _evaluate(divergences, criterion, np.column_stack([mean - mean[tree.parent], mean[tree.parent]]))
     between *= tree.weighted_n_node_samples
-    for start, stop in zip(tree.depth_start[-2:0:-1], tree.depth_start[:1:-1], strict=True):
+    for start, stop in reversed(tree.generations):
         np.add.at(loss, tree.parent[start:stop], loss[start:stop] + between[start:stop])
     return loss / tree.weighted_n_node_samples
 

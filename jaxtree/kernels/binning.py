@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree.data.bins import NARROW_BINS, Bins, draft_bins, join, sampled_rows
+from jaxtree.data.bins import Bins, draft_bins, join, sampled_rows
 from jaxtree.data.schema import Column
 from jaxtree.data.tables import Matrix, Stream, Table
 from jaxtree.runtime.memory import aligned
@@ -54,14 +54,8 @@ def bin_table(
 def _sample(table: Table | Stream, limit: int | None, processes: Processes) -> Table:
     if isinstance(table, Stream):
         return table.sample
-    if processes.count == 1:
-        return table.select(sampled_rows(len(table), limit))
-    own, n_rows = processes.span(len(table))
-    # Without a limit any sample gives the same bins in the end, so the whole table need not travel.
-    rows = sampled_rows(n_rows, limit or NARROW_BINS)
-    if not isinstance(rows, slice):
-        rows = rows[(rows >= own.start) & (rows < own.stop)] - own.start
-    return Matrix(processes.join(table.read(rows)))
+    rows = sampled_rows(len(table), limit, processes)
+    return table.select(rows) if processes.count == 1 else Matrix(processes.join(table.read(rows)))
 
 
 def _of_all(strangers: dict[int, list[np.ndarray]], processes: Processes) -> dict[int, np.ndarray]:

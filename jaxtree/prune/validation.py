@@ -63,7 +63,7 @@ def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers, earlie
 def reduce_error(tree: Tree, losses: Losses) -> Tree:
     """The smallest subtree of least loss."""
     as_leaf, least = losses.reaching[:, 0], losses.stopping[:, 0].copy()
-    for start, stop in zip(tree.depth_start[-2:0:-1], tree.depth_start[:1:-1], strict=True):
+    for start, stop in reversed(tree.generations):
         np.add.at(least, tree.parent[start:stop], np.minimum(least[start:stop], as_leaf[start:stop]))
     return tree.cut(as_leaf <= least * (1 + TIE))
 

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtree.data.bins import Bins
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.schema import Kind
-from jaxtree.data.target import MAX_CLASSES, Labels, Target, check_weights
+from jaxtree.data.target import MAX_CLASSES, Labels, Target
+from jaxtree.data.weights import check_weights
 from jaxtree.store import container, values
 from jaxtree.store.checks import check_schema, require
 

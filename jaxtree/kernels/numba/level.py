@@ -41,7 +41,8 @@ def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
     store = Store(space, int(roots.sizes.sum()))
     rows = np.arange(len(plan.data), dtype=np.uint32) if roots.rows is None else roots.rows
     labels = (plan.target if roots.rows is None else plan.target[rows]) if plan.n_classes else None
-    load = Load._make(a if a is None else np.require(a, requirements="CW") for a in (rows, labels, roots.weights))
+    # Numba would compile again for a read-only array.
+    load = Load._make(a if a is None else np.require(a, None, ["C", "W"]) for a in (rows, labels, roots.weights))
     frames = Frames.none(n_roots) if plan.needs_frames else None
     descent = Descent(0, roots.sizes, load, Family.of_roots(n_roots), frames)
     return NumbaLevel(Fit(space, store, Searcher(space, store.sums)), descent)

@@ -1,0 +1,55 @@
+"""A fit in progress, and the seed that it draws from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.grow.grower import grow
+from jaxtree.grow.settings import Sample, Settings
+from jaxtree.runtime.devices import Placement
+from jaxtree.runtime.processes import Processes
+from jaxtree.runtime.report import FitReport, LevelReport, Progress
+from jaxtree.runtime.threads import Workers
+from jaxtree.tree import Tree
+
+
+@dataclass
+class Training:
+    data: BinnedDataset
+    weights: np.ndarray | None  # one for each row of `data`, class weights included; some may be 0
+    settings: Settings
+    placement: Placement
+    workers: Workers
+    report: FitReport
+    verbose: bool
+
+    def grow(self, samples: Sequence[Sample]) -> list[Tree]:
+        with (
+            self.report.stage("grow"),
+            Progress(self.verbose, "growing", "levels", self.settings.max_depth) as progress,
+        ):
+
+            def on_level(level: LevelReport) -> None:
+                self.report.levels.append(level)
+                progress.advance()
+
+            return grow(self.data, self.settings, samples, self.placement, self.workers, on_level)
+
+
+def shared_seed(random_state: Any, processes: Processes) -> int:
+    """The first process's draw."""
+    return processes.gather(draw_seed(random_state))[0]
+
+
+def draw_seed(random_state: Any) -> int:
+    """`None` draws from the operating system, and so leaves NumPy's global generator as it was."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**63))
+    return (
+        int(random_state.randint(2**31))
+        if isinstance(random_state, np.random.RandomState)
+        else int(random_state) % 2**63
+    )
