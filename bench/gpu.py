@@ -13,6 +13,7 @@ import joblib
 import numpy as np
 
 import jaxtree
+from bench.algorithms import ALGORITHMS
 from bench.contestants import CONTESTANTS, Task, trees_of
 from bench.measures import race_fit
 from bench.meters import Alarm, alarm, best_of
@@ -23,16 +24,6 @@ from jaxtree.runtime.devices import local_devices
 Row = dict[str, Any]
 
 DEPTH = 8
-MIXED = Spec(rows=100_000, features=12, classes=3, nominal=3, missing=0.05, form="frame")
-ALGORITHMS = {
-    "CART": (MIXED, "DecisionTreeClassifier", {}),
-    "CART, entropy, weights": (replace(MIXED, weighted=True), "DecisionTreeClassifier", {"criterion": "entropy"}),
-    "ID3": (MIXED, "ID3Classifier", {}),
-    "C4.5": (MIXED, "C45Classifier", {}),
-    "squared error": (replace(MIXED, classes=0), "DecisionTreeRegressor", {}),
-    "Poisson": (replace(MIXED, classes=0, counts=True), "DecisionTreeRegressor", {"criterion": "poisson"}),
-    "forest": (MIXED, "RandomForestClassifier", {"n_estimators": 4, "random_state": 0}),
-}
 SWEEP = {
     "chunk_rows": (GPU.chunk_rows // 4, GPU.chunk_rows * 4),
     "replica_sums": (0, GPU.replica_sums // 8, GPU.replica_sums * 4),

@@ -17,7 +17,7 @@ from jax.experimental import topologies
 from jax.sharding import Mesh
 
 import jaxtree
-from bench.gpu import ALGORITHMS
+from bench.algorithms import ALGORITHMS
 from bench.tables import Spec, Table, make_table
 from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
