@@ -26,6 +26,13 @@ def take(array: Array, *indices: Any) -> Array:
     return array.at[indices].get(mode="clip", wrap_negative_indices=False)
 
 
+def put(array: Array, places: Array, values: Array) -> Array:
+    """Set items of the first axis. Places are all different, but for negative ones, which are padding."""
+    # Unless it is promised that, a GPU writes 64 bits through a compare-and-swap loop.
+    places = jnp.where(places < 0, len(array) + jnp.arange(places.size).reshape(places.shape), places)
+    return array.at[places].set(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
+
+
 def find(ends: Array, places: Array) -> Array:
     """The range that each place is in, given where each range ends."""
     return jnp.searchsorted(ends, places, side="right", method="compare_all" if len(ends) <= 32 else "scan_unrolled")

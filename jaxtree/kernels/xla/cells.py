@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtree.kernels.family import NO_SLOT
-from jaxtree.kernels.xla.arrays import find, take
+from jaxtree.kernels.xla.arrays import find, put, take
 from jaxtree.kernels.xla.entries import Channels, Entries, addends
 from jaxtree.kernels.xla.shards import OWN, SHARED, own, program
 from jaxtree.kernels.xla.strategy import Strategy
@@ -82,7 +82,7 @@ def by_bin(_: None, sums: Array, kept: Kept | None, store: Array | None) -> tupl
     if kept is not None and store is not None:
         derived = (kept.parent != NO_SLOT)[:, None, None, None]
         sums = jnp.where(derived, take(store, kept.parent) - jnp.roll(sums, 1, 0), sums)
-        store = store.at[kept.own].set(sums, mode="drop", wrap_negative_indices=False)
+        store = put(store, kept.own, sums)
     return Histograms(sums, lax.broadcasted_iota(jnp.int32, sums.shape[:3], 2)), store
 
 

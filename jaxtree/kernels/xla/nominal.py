@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxtree.kernels.interface import Levels
-from jaxtree.kernels.xla.arrays import find, take
+from jaxtree.kernels.xla.arrays import find, put, take
 from jaxtree.kernels.xla.cells import Histograms, Jobs
 from jaxtree.kernels.xla.entries import Features, Workspace
 from jaxtree.kernels.xla.histograms import Accumulator, Nodes, Tile, finished
@@ -95,6 +95,6 @@ def list_levels(setting: tuple[Rule, Kind], histograms: Histograms, missing: Arr
 @program(SHARED, SHARED, SHARED, SHARED, SHARED, donates=(0,))
 def record_levels(_: None, table: LevelTable, node: Array, start: Array, bins: Array, branches: Array) -> LevelTable:
     is_level = branches >= 0
-    places = jnp.where(is_level, start[:, None] + lax.cumsum(is_level.astype(jnp.int32), 1) - 1, len(table.keys))
+    places = jnp.where(is_level, start[:, None] + lax.cumsum(is_level.astype(jnp.int32), 1) - 1, -1)
     found = LevelTable(node[:, None] << 32 | bins, branches.astype(jnp.int32))
-    return jax.tree.map(lambda field, values: field.at[places].set(values, mode="drop"), table, found)
+    return jax.tree.map(lambda field, values: put(field, places, values), table, found)

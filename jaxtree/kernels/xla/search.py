@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxtree.kernels.interface import QUERY_PAIRS, Query
-from jaxtree.kernels.xla.arrays import padded
+from jaxtree.kernels.xla.arrays import padded, put
 from jaxtree.kernels.xla.cells import Histograms
 from jaxtree.kernels.xla.entries import Workspace
 from jaxtree.kernels.xla.histograms import Accumulator, Nodes, Tile, finished
@@ -50,7 +50,7 @@ class Searcher:
             features, places = tile.facts
             how, missing = Judging(self._rule, *tile.run.kind[:3], self._per_feature), self.tiler.features.missing
             found = space.shards.run(judge, how, histograms, features, missing[features], query.context[tile.asked])
-            table = space.shards.run(record_offers, None, table, tile.asked[:, None], places, found)
+            table = space.shards.run(record_offers, None, table, tile.asked, places, found)
         return table
 
     def choose(self, query: Query, nodes: Nodes, choice: Choice) -> Choice:
@@ -97,15 +97,15 @@ def no_offers(shape: tuple[int, ...]) -> Offers:
 
 @program(SHARED, SHARED, SHARED, SHARED, donates=(0,))
 def record_offers(_: None, table: Offers, asked: Array, places: Array, found: Offers) -> Offers:
-    return Offers(*(_put(field, (asked, places), values) for field, values in zip(table, found, strict=True)))
+    is_repeat = (places == places[:, :1]) & (jnp.arange(places.shape[1]) > 0)
+    places = jnp.where(is_repeat, -1, asked[:, None] * table.gain.shape[1] + places)
+
+    def record(field: Array, values: Array | None) -> Array:
+        return field if values is None else put(field.ravel(), places, values).reshape(field.shape)
+
+    return Offers(*map(record, table, found))
 
 
 @program(SHARED, SHARED, SHARED, SHARED, SHARED)
 def record_choice(rule: Rule, choice: Choice, offers: Offers, nodes: Array, weight: Array, roles: Roles) -> Choice:
-    found = choose(rule, offers, weight, roles)
-    return jax.tree.map(lambda field, values: _put(field, (nodes,), values), choice, found)
-
-
-def _put(table: Array, places: tuple[Array, ...], values: Array | None) -> Array:
-    """A place of -1 is padding."""
-    return table if values is None else table.at[places].set(values, mode="drop", wrap_negative_indices=False)
+    return jax.tree.map(lambda field, found: put(field, nodes, found), choice, choose(rule, offers, weight, roles))
