@@ -75,6 +75,7 @@ def write_files(folder):
     for part, text in enumerate([*rows, "".join(rows)]):
         (folder / f"text{part}.csv").write_text(f"zip,size,y\n{text}")
     for part, unit in enumerate("$€"):
+        (folder / f"marks{part}.csv").write_text(f'price,y\n"{"1,5" if part else "1,234"}",a\n2,b\n')
         (folder / f"units{part}.csv").write_text(f"price,y\n{unit}1,a\n{unit}2,b\n", "utf-8")
         pd.DataFrame({"kind": "a" if part else 1, "y": [0, 1]}).to_parquet(folder / f"types{part}.parquet")
 
@@ -131,6 +132,7 @@ def refusals(part, device, folder):
         "no such file": lambda: tree.fit(folder / ("absent.csv" if part else "text0.csv"), "y"),
         "differ in the number of columns": lambda: tree.fit(folder / ("text1.csv" if part else "frame0"), "y"),
         "column 'kind' as": lambda: tree.fit(folder / f"types{part}.parquet", "y"),
+        "the same decimal mark": lambda: tree.fit(folder / f"marks{part}.csv", "y"),
         "numbers in '$' and numbers in '€'": lambda: tree.fit(folder / f"units{part}.csv", "y"),
     }
     messages = {}

@@ -218,8 +218,10 @@ def test_mistakes(columns, arguments, error, message):
 def test_a_files_size_decides_the_device_of_a_fit():
     parquet.write_table(mixed(300).select(["x", "code", "y"]), "a.parquet")
     with mock.patch.object(devices, "place", wraps=devices.place) as place:
-        DecisionTreeClassifier(max_depth=1).fit("a.parquet", "y")
+        model = DecisionTreeClassifier(max_depth=1).fit("a.parquet", "y")
     assert place.call_args.args[2] == 300 * 2
+    with pytest.raises(ValueError, match="only fit and bin_dataset"):
+        model.predict("a.parquet")
 
 
 def test_a_warning_names_the_files_of_a_folder_that_are_not_read(tmp_path):

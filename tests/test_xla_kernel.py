@@ -15,6 +15,7 @@ from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
 from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.xla.cells import add_by_bin, by_bin
+from jaxtree.kernels.xla.routing import assign
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import CPU, GPU, STRATEGIES
 
@@ -106,6 +107,25 @@ def test_entries_that_spread_beyond_their_room_are_spread_again():
         model = C45Classifier(pruned=False, max_depth=2)
         assert_same_on_both_kernels(model, bin_dataset(X, y))
     assert fetch.call_count > 1 + model.max_depth
+
+
+@pytest.mark.parametrize("wins", [False, True])
+def test_room_for_thousands_of_levels_is_made_only_where_they_are_split_on(wins):
+    x, level = np.arange(6_000) % 4, np.arange(6_000) // 2
+    data = bin_dataset(np.c_[x, level], level % 3 if wins else x, categorical_features=[1])
+    with spying("fetch") as fetch:
+        assert_same_on_both_kernels(Classifier(categorical_split="multiway"), data)
+    longest = max(np.size(array) for call in fetch.call_args_list for array in jax.tree.leaves(call.args[1]))
+    assert (longest > 2_048 * 4) == wins
+
+
+def test_further_draws_route_the_entries_once_more_at_most():
+    X = np.zeros((200, 12))
+    X[:, 5] = np.arange(200) % 4
+    with spying("run") as run:
+        fitted = assert_same_on_both_kernels(Classifier(max_features=1, random_state=0), bin_dataset(X, X[:, 5]))
+    depth = fitted.tree_.max_depth
+    assert depth < sum(call.args[1] is assign for call in run.call_args_list) <= 2 * depth
 
 
 def test_the_callers_settings_neither_matter_nor_change():

@@ -1,6 +1,7 @@
 """The X that users pass, checked and turned into a table of numbers."""
 
 import warnings
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ def check_features(X: Any) -> Any:
     """X as a 2-D NumPy array, a CSR matrix or a pandas DataFrame, with a row and a column at least."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC:
         return X
+    if isinstance(X, str | PathLike):
+        raise ValueError("X is a path or text, which only fit and bin_dataset read. Pass the table itself.")
     if hasattr(type(X), "collect"):
         raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Collect it first.")
     if hasattr(X, "columns") or hasattr(X, "column_names"):

@@ -60,7 +60,7 @@ class Estimator(BaseEstimator, ABC):
             intake = Intake(X, y, sample_weight, self.device, self.kernel, self.n_jobs)
         with intake.workers:
             with processes.together():
-                data, weights = intake.binned(self.max_bins, self.categorical_features)
+                data, weights = intake.for_fit(self.max_bins, self.categorical_features)
                 with intake.report.stage("read"):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
                     weights, settings = self._weigh(data, weights), self._settings(data)

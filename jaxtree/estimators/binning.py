@@ -66,7 +66,7 @@ class Intake:
         self.placement, self.workers = place_for(self._given[0], device, kernel), Workers(n_jobs)
         self.report = FitReport(self.placement.platform, self.placement.kernel, self.workers.count, stages)
 
-    def binned(self, max_bins: int | str | None, categorical_features: Any) -> tuple[BinnedDataset, np.ndarray | None]:
+    def for_fit(self, max_bins: int | str | None, categorical_features: Any) -> tuple[BinnedDataset, np.ndarray | None]:
         """The dataset, which X may already be, and the weights to train with."""
         X, y, sample_weight = self._given
         if isinstance(X, BinnedDataset):

@@ -78,4 +78,6 @@ def _agreed(name: str, spellings: list[Spelling]) -> Holds:
         return Holds.TEXT
     if len(kinds := {f"{one.holds}s" + (one.unit and f" in {one.unit!r}") for one in spellings}) > 1:
         raise ValueError(f"The processes' files hold column {name!r} as {' and '.join(sorted(kinds))}. Convert it.")
+    if len({one.decimal for one in spellings if not one.unmarked}) > 1:
+        raise ValueError(f"The processes' files do not show the same decimal mark in column {name!r}. Convert it.")
     return spellings[0].holds

@@ -31,6 +31,9 @@ class Settings:
     max_features: int | None = None  # None is all of them, in column order
     max_leaf_nodes: int | None = None
 
+    def spreads(self, data: BinnedDataset) -> bool:
+        return self.choose_by == "c45" and bool(data.has_missing.any())
+
 
 class Sample(NamedTuple):
     """What one tree is grown on."""
@@ -56,7 +59,7 @@ class Sample(NamedTuple):
 
 def entry_weights(data: BinnedDataset, settings: Settings, samples: Sequence[Sample]) -> np.ndarray | None:
     """The samples' weights in turn. Integers that can be summed as they are stay so, and need no fixed point."""
-    spreads = settings.choose_by == "c45" and data.has_missing.any()
+    spreads = settings.spreads(data)
     if not spreads and not any(data.processes.gather(any(one.weights is not None for one in samples))):
         return None
     parts = [one.row_weights(len(data)) for one in samples]
@@ -81,4 +84,5 @@ def make_plan(data: BinnedDataset, settings: Settings, weights: np.ndarray | Non
     skips_runs = criterion.concave and unlimited and even
     target = data.target.values if criterion.is_regression else data.target.labels.codes
     n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
-    return Plan(data, rule, target, n_classes, method, guarded, settings.max_features is not None, bool(skips_runs))
+    draws, spreads = settings.max_features is not None, settings.spreads(data)
+    return Plan(data, rule, target, n_classes, method, guarded, draws, spreads, bool(skips_runs))

@@ -30,6 +30,7 @@ class Plan:
     method: np.ndarray  # int8 [features]: see split/candidates.py
     guarded: np.ndarray  # bool [features]
     draws_features: bool  # each node searches features of its own
+    spreads: bool  # an entry may go down several branches
     skips_runs: bool  # a cut between two cells of the same single class cannot win, and need not be listed
 
     @property
@@ -37,18 +38,11 @@ class Plan:
         return self.rule.weighted or not self.n_classes
 
     @property
-    def spreads(self) -> bool:
-        """Whether an entry may go down several branches."""
-        return self.rule.c45 and bool(self.data.has_missing.any())
-
-    @property
-    def n_values(self) -> int:
-        """The channels that are not a count of rows."""
-        return self.n_classes or 2
-
-    @property
     def n_channels(self) -> int:
-        return self.n_values + self.rule.counts_rows
+        return (self.n_classes or 2) + self.rule.counts_rows
+
+    def sum_type(self, n_rows: int) -> type:
+        return np.int64 if self.needs_frames or n_rows >= 2**31 else np.int32
 
 
 class Roots(NamedTuple):

@@ -28,6 +28,10 @@ class Offers(NamedTuple):
     information: Any  # meaningful only if the rule has `ratio`
     n_allowed: Any  # meaningful only in C4.5
 
+    def taken(self) -> "Choice":
+        """Where there is but one offer for each node, and so no axis of runs."""
+        return Choice(self.gain, self.cut, self.slack, self.information)
+
     @classmethod
     def none(cls, shape: Any, xp: Any = np) -> "Offers":
         return cls(xp.full(shape, -np.inf, float), *(xp.zeros(shape, dtype) for dtype in (int, float, float, int)))

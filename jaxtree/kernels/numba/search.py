@@ -41,10 +41,10 @@ class Searcher:
     def choose(self, query: Query, nodes: Nodes, entries: Entries) -> Choice:
         offers, divided = self._offers(query, nodes, entries)
         if not divided.any():
-            return Choice(*offers[:-1])
+            return offers.taken()
         n_features, rule = query.features.shape[1], self._space.plan.rule
         first = ragged.offsets(np.where(divided, n_features, 1))[:-1]
-        best, places = Choice(*(field[first] for field in offers[:-1])), first[divided, None] + np.arange(n_features)
+        best, places = Choice(*(field[first] for field in offers.taken())), first[divided, None] + np.arange(n_features)
         chosen = choose(rule, Offers(*(field[places] for field in offers)), query.weight[divided], query.roles)
         for field, found in zip(best, chosen, strict=True):
             field[divided] = found

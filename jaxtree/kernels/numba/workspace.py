@@ -83,8 +83,7 @@ class Workspace:
         cell_start = ragged.offsets((bins.missing[bins.narrow] + 1) * plan.n_channels).astype(np.uint32)
         narrow, wide = (frozen(np.asarray(part)) for part in (plan.data.narrow, plan.data.wide))
         self.matrix = Matrix(narrow, wide, frozen(bins.place), frozen(bins.missing), cell_start)
-        only_counts = plan.n_classes and not plan.rule.weighted and len(narrow) < 2**31
-        self.sum_dtype = np.dtype(np.int32 if only_counts else np.int64)
+        self.sum_dtype = np.dtype(plan.sum_type(len(narrow)))
         self._buffers: dict[Any, np.ndarray] = {}
 
     def buffer(self, name: Any, size: int, dtype: DTypeLike) -> np.ndarray:

@@ -35,11 +35,8 @@ class Channels(NamedTuple):
 
     n_classes: int
     counts_rows: bool
+    width: int
     dtype: type
-
-    @property
-    def width(self) -> int:
-        return (self.n_classes or 2) + self.counts_rows
 
 
 class Features(NamedTuple):
@@ -69,8 +66,10 @@ class Workspace:
         self.is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
         self.shards = Shards(devices, hasty=self.is_small or height * n_features <= HASTY_CELLS)
         self.narrow, self.wide = (self._share_out(matrix, height) for matrix in (plan.data.narrow, plan.data.wide))
-        counts = plan.n_classes and not plan.rule.weighted and height * shards.count < 2**31
-        self.channels = Channels(plan.n_classes, plan.rule.counts_rows, np.int32 if counts else np.int64)
+        dtype = plan.sum_type(height * shards.count)
+        self.channels = Channels(plan.n_classes, plan.rule.counts_rows, plan.n_channels, dtype)
+        # Programs know a feature's method from its kind, so fits that differ only in `multiway` may share them.
+        self.rule = plan.rule._replace(multiway=False)
 
     def capacity(self, n_entries: int) -> int:
         """The length of a device's arrays of entries."""

@@ -36,7 +36,6 @@ class Tile(NamedTuple):
     jobs: Jobs
     store: Store | None
     kept: Kept
-    facts: tuple[Any, ...] = ()  # whatever the tile's user needs with its histograms
 
     @property
     def is_ranked(self) -> bool:

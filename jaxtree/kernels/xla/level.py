@@ -5,7 +5,7 @@ their children. So it may hold more nodes than the grower knows of, and numbers 
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
@@ -15,7 +15,7 @@ from jaxtree import ragged
 from jaxtree.kernels.family import Family
 from jaxtree.kernels.frames import Frames
 from jaxtree.kernels.interface import Levels, Plan, Query, Roots, Splits, Survey
-from jaxtree.kernels.xla.division import Arrival, divide
+from jaxtree.kernels.xla.division import Arrival, Outcome, divide
 from jaxtree.kernels.xla.entries import Workspace
 from jaxtree.kernels.xla.histograms import Nodes
 from jaxtree.kernels.xla.order import Layout, first_order
@@ -56,7 +56,8 @@ class XlaLevel:
         family = self._family if census.frames is None else self._family.within(census.inherited[: len(sizes)])
         slots = searcher.store.allot(self._searched, sizes, self._depth)
         self._nodes = Nodes(entries, sort(), layout, sizes, census.frames, family, slots)
-        self._choice = Choice(*space.shards.run(no_offers, (len(census.sums),))[:-1])
+        self._choice = space.shards.run(no_offers, (len(census.sums),)).taken()
+        self._is_redrawing = False
 
     def offers(self, query: Query) -> Offers:
         found = self._fit.space.shards.fetch(self._fit.searcher.offers(self._renumbered(query), self._nodes))
@@ -67,19 +68,26 @@ class XlaLevel:
         for query in map(self._renumbered, queries):
             self._choice = searcher.choose(query, self._nodes, self._choice)
             asked.append(query.nodes)
-        self._outcome, self._children = divide(space, searcher.tiler, self._nodes, self._searched, self._choice)
-        return Choice(*(field[np.concatenate(asked)] for field in self._outcome.choice))
+        nodes = np.concatenate(asked)
+        found = space.shards.fetch(self._choice) if self._is_redrawing else self._division[0].choice
+        if self._is_redrawing and (found.gain[nodes] > -np.inf).any():
+            vars(self).pop("_division", None)  # to be made again after the last draw
+        self._is_redrawing = True
+        return Choice(*(field[nodes] for field in found))
 
     def levels(self, nodes: np.ndarray, cuts: np.ndarray) -> Levels:
-        return self._outcome.table.of(self._number[nodes])
+        return self._division[0].table.of(self._number[nodes])
 
     def route(self, splits: Splits) -> tuple["XlaLevel", np.ndarray]:
-        outcome, nodes = self._outcome, self._number[splits.nodes]
+        (outcome, arrival), nodes = self._division, self._number[splits.nodes]
         split = np.flatnonzero(outcome.n_branches)
         family = Family.of_children(self._nodes.slots[split], outcome.n_branches[split], outcome.missing_branch[split])
         children = ragged.ranges(ragged.offsets(outcome.n_branches)[nodes], splits.n_branches)
-        level = XlaLevel(self._fit, self._depth + 1, self._children, family, children)
-        return level, outcome.above[nodes].astype(np.int64)
+        return XlaLevel(self._fit, self._depth + 1, arrival, family, children), outcome.above[nodes].astype(np.int64)
+
+    @cached_property
+    def _division(self) -> tuple[Outcome, Arrival]:
+        return divide(self._fit.space, self._fit.searcher.tiler, self._nodes, self._searched, self._choice)
 
     def _renumbered(self, query: Query) -> Query:
         return query._replace(nodes=self._number[query.nodes])

@@ -15,7 +15,7 @@ from jaxtree.kernels.interface import Levels
 from jaxtree.kernels.xla.arrays import find, put, take
 from jaxtree.kernels.xla.cells import Histograms, Jobs
 from jaxtree.kernels.xla.entries import Features, Workspace
-from jaxtree.kernels.xla.histograms import Accumulator, Nodes, Tile, finished
+from jaxtree.kernels.xla.histograms import Accumulator, Nodes, finished
 from jaxtree.kernels.xla.shards import SHARED, program
 from jaxtree.kernels.xla.strategy import table_size
 from jaxtree.kernels.xla.tiles import Kind, Tiler
@@ -28,7 +28,7 @@ NO_LEVEL = 2**31 - 1
 
 
 class LevelTable(NamedTuple):
-    """Each node has room for as many levels as it could have, and fills it from the start."""
+    """Until it is packed, each node has room for as many levels as it could have, and fills it from the start."""
 
     keys: Any  # int64: node << 32 | level, ascending
     branches: Any  # int32; -1 where there is no level
@@ -53,20 +53,18 @@ def start_levels(space: Workspace, tiler: Tiler, nodes: Nodes, searched: np.ndar
         return None
     room = np.zeros(len(choice.cut), np.int64)
     room[searched] = np.minimum(nodes.sizes[searched], space.plan.data.bins.missing[nominal].max())
-    ends, rule = room.cumsum(), space.plan.rule._replace(multiway=False)
-    table = run(no_levels, table_size(int(ends[-1])), ends)
-
-    def aimed(tile: Tile) -> Tile:
-        number = np.int32(tiler.kinds.index(tile.run.kind))
-        jobs, missing, cuts = run(aim, None, tile.jobs, searched[tile.asked], number, choice, tiler.features)
-        return tile._replace(jobs=jobs, facts=(missing, cuts))
-
-    runs = [one for one in tiler.one_of_each() if one.kind.method != ORDERED]
-    tiles = (aimed(tile) for one in runs for tile in Accumulator(space, tiler, one, nodes, None).tiles(searched))
-    for tile, histograms in finished(space, nodes, tiles):
+    ends = room.cumsum()
+    table, tiles, aims = run(no_levels, table_size(int(ends[-1])), ends), [], []
+    for one in tiler.one_of_each_nominal():
+        for tile in Accumulator(space, tiler, one, nodes, None).tiles(searched):
+            kind = np.int32(tiler.kinds.index(one.kind))
+            jobs, missing, cuts = run(aim, None, tile.jobs, searched[tile.asked], kind, choice, tiler.features)
+            tiles.append(tile._replace(jobs=jobs))
+            aims.append((missing, cuts))
+    for (tile, histograms), (missing, cuts) in zip(finished(space, nodes, tiles), aims, strict=True):
         node = searched[tile.asked]
-        listed = run(list_levels, (rule, tile.run.kind), histograms, *tile.facts)
-        table = run(record_levels, None, table, node, (ends - room)[node], *listed)
+        bins, branches = run(list_levels, (space.rule, tile.run.kind), histograms, missing, cuts)
+        table = run(record_levels, None, table, node, (ends - room)[node], bins, branches)
     return table
 
 
@@ -98,3 +96,11 @@ def record_levels(_: None, table: LevelTable, node: Array, start: Array, bins: A
     places = jnp.where(is_level, start[:, None] + lax.cumsum(is_level.astype(jnp.int32), 1) - 1, -1)
     found = LevelTable(node[:, None] << 32 | bins, branches.astype(jnp.int32))
     return jax.tree.map(lambda field, values: put(field, places, values), table, found)
+
+
+@program(SHARED)
+def pack_levels(size: int, table: LevelTable) -> tuple[LevelTable, Array]:
+    """The first `size` levels without the room between them, and how many there are in all."""
+    ends = lax.cumsum((table.branches >= 0).astype(jnp.int32))
+    items = find(ends, jnp.arange(size, dtype=jnp.int32))
+    return LevelTable(take(table.keys, items), jnp.where(items < len(ends), take(table.branches, items), -1)), ends[-1]

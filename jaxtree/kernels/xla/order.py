@@ -32,7 +32,11 @@ class Layout(NamedTuple):
         return self.packed(np.diff(ends[:, ragged.offsets(n_branches[: len(self.rank)])]), self.rank)
 
     def children(self, n_branches: np.ndarray, size: np.ndarray, capacity: int) -> "Layout":
-        """After `sort_by_branch`, in which the entries of no node count as branch 0. The arguments may be padded."""
+        """The layout after `sort_by_branch`. The arguments may be padded.
+
+        The entries of no node count as branch 0. So a first child stays where its parent began, less the entries that
+        left from before it, and the other children fill the end of the order, by branch and then by parent.
+        """
         parents = np.flatnonzero(n_branches)
         n_branches, size = n_branches[parents], size[:, : n_branches.sum()]
         parent, branch = parents.repeat(n_branches), ragged.ranges(0, n_branches)

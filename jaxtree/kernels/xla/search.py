@@ -1,22 +1,21 @@
 """A level's search, from histograms to each node's choice, all on the device."""
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxtree.kernels.interface import QUERY_PAIRS, Query
 from jaxtree.kernels.xla.arrays import padded, put
 from jaxtree.kernels.xla.cells import Histograms
 from jaxtree.kernels.xla.entries import Workspace
-from jaxtree.kernels.xla.histograms import Accumulator, Nodes, Tile, finished
+from jaxtree.kernels.xla.histograms import Accumulator, Nodes, finished
 from jaxtree.kernels.xla.shards import SHARED, program
 from jaxtree.kernels.xla.store import Store
 from jaxtree.kernels.xla.strategy import table_size
-from jaxtree.kernels.xla.tiles import METHOD_NAMES, Run, Tiler
+from jaxtree.kernels.xla.tiles import METHOD_NAMES, Tiler
 from jaxtree.split import candidates
 from jaxtree.split.choice import Choice, Offers, Roles, choose
 from jaxtree.split.level import best_splits, level_scores
@@ -37,8 +36,6 @@ class Searcher:
         self.store = Store(space, self.tiler, n_entries)
         # Runs of one kind come in the order that breaks ties, so each can be reduced to one offer as it is scored.
         self._per_feature = space.plan.rule.ratio or len(self.tiler.kinds) > 1 or space.is_small
-        # The scores set `multiway` by the method, so fits that differ only in it share the other methods' programs.
-        self._rule = space.plan.rule._replace(multiway=False)
 
     def offers(self, query: Query, nodes: Nodes) -> Offers:
         """Padded on both axes."""
@@ -46,10 +43,15 @@ class Searcher:
         runs = list(self.tiler.runs(query.features))
         height = min(table_size(n_nodes), max(n_nodes, QUERY_PAIRS // n_features))
         table = space.shards.run(no_offers, (height, space.width(n_features) if self._per_feature else len(runs)))
-        for tile, histograms in finished(space, nodes, self._tiles(query, runs, nodes)):
-            features, places = tile.facts
-            how, missing = Judging(self._rule, *tile.run.kind[:3], self._per_feature), self.tiler.features.missing
-            found = space.shards.run(judge, how, histograms, features, missing[features], query.context[tile.asked])
+        tiles = (Accumulator(space, self.tiler, run, nodes, self.store).tiles(query.nodes) for run in runs)
+        for tile, histograms in finished(space, nodes, chain.from_iterable(tiles)):
+            run, lists = tile.run, tile.run.lists(tile.asked)
+            how = Judging(space.rule, run.kind.method, run.kind.guarded, run.kind.may_miss, self._per_feature)
+            # Runs of the only kind are equally long, so a run's first place gives its number.
+            places = run.places[lists] if self._per_feature else run.places[:1, :1] // run.places.shape[1]
+            features = run.features[lists]
+            missing = self.tiler.features.missing[features]
+            found = space.shards.run(judge, how, histograms, features, missing, query.context[tile.asked])
             table = space.shards.run(record_offers, None, table, tile.asked, places, found)
         return table
 
@@ -59,15 +61,7 @@ class Searcher:
         height, width = offers.gain.shape
         facts = padded(query.nodes, height, -1), padded(query.weight, height, 1)
         roles = jax.tree.map(lambda field: padded(field, width), query.roles)
-        return self._space.shards.run(record_choice, self._rule, choice, offers, *facts, roles)
-
-    def _tiles(self, query: Query, runs: list[Run], nodes: Nodes) -> Iterator[Tile]:
-        """Each with its jobs' features, and the places of their offers."""
-        for number, run in enumerate(runs):
-            for tile in Accumulator(self._space, self.tiler, run, nodes, self.store).tiles(query.nodes):
-                lists = run.lists(tile.asked)
-                places = run.places[lists] if self._per_feature else np.full((1, 1), number)
-                yield tile._replace(facts=(run.features[lists], places))
+        return self._space.shards.run(record_choice, self._space.rule, choice, offers, *facts, roles)
 
 
 @program(SHARED, SHARED, SHARED, SHARED)

@@ -72,7 +72,7 @@ class Shards:
         self._in_step = self.count > 1 and devices[0].platform == "cpu"
 
     def run(self, program: Program, setting: Hashable, *arguments: Any) -> Any:
-        """Start a program, without waiting for it."""
+        """Start a program. Only several CPU devices are waited for."""
         with exact():
             results = jitted(program, setting, self.mesh, self._hasty)(*arguments)
         return jax.block_until_ready(results) if self._in_step else results

@@ -73,10 +73,11 @@ class Tiler:
                 chosen = np.take_along_axis(places, np.where(wanted < counts[:, None], wanted, first), 1)
                 yield Run(kind, np.take_along_axis(features, chosen, 1), chosen, counts > first)
 
-    def one_of_each(self) -> list[Run]:
-        """For each kind, a run of a single feature."""
+    def one_of_each_nominal(self) -> list[Run]:
+        """For each kind of nominal feature, a run of a single one."""
         firsts = np.unique(self.kind_of, return_index=True)[1].reshape(-1, 1, 1)
-        return [Run(kind, first, 0 * first, np.ones(1, bool)) for kind, first in zip(self.kinds, firsts, strict=True)]
+        runs = [Run(kind, first, 0 * first, np.ones(1, bool)) for kind, first in zip(self.kinds, firsts, strict=True)]
+        return [run for run in runs if run.kind.method != ORDERED]
 
     def tiles(self, run: Run, n_slots: int, n_jobs: int) -> Iterator[tuple[slice, int]]:
         """Ranges of the jobs, each with the size that it is padded to. Sizes are even, so that pairs stay together."""
