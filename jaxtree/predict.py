@@ -8,11 +8,13 @@ from scipy import sparse
 
 from jaxtree import ragged
 from jaxtree.data.tables import Table
-from jaxtree.kernels.numba.traverse import descend
-from jaxtree.runtime.threads import Workers
+from jaxtree.kernels.numba.traverse import add_outputs, descend
+from jaxtree.runtime.threads import Workers, thread_count
 from jaxtree.tree import SPREAD, Tree
 
 TIED_SHARES = 1e-12
+THREADED_WALKS = 1 << 16  # of a row down a tree. Fewer end before another thread would wake.
+THREAD_ROWS = 256  # with fewer, a thread would mostly wait for the GIL
 
 
 class Arrivals(NamedTuple):
@@ -23,9 +25,12 @@ class Arrivals(NamedTuple):
     share: np.ndarray
 
 
-def map_blocks(work: Callable[[np.ndarray], np.ndarray], table: Table, n_jobs: int | None) -> np.ndarray:
+def map_blocks(
+    work: Callable[[np.ndarray], np.ndarray], table: Table, n_jobs: int | None, n_trees: int = 1
+) -> np.ndarray:
     """`work(block)` for the whole table, where `work` gives one result a row."""
-    first, *others = table.blocks()
+    threads = thread_count(n_jobs) if len(table) * n_trees >= THREADED_WALKS else 1
+    first, *others = table.blocks(max(1, min(threads, len(table) // THREAD_ROWS)))
     if not others:
         return work(table.read(first))
     sample = work(table.read(slice(0, 1)))
@@ -81,9 +86,10 @@ def _tied(votes: np.ndarray) -> np.ndarray:
 
 
 def mean_outputs(trees: Sequence[Tree], block: np.ndarray) -> np.ndarray:
-    total = outputs(trees[0], block)
-    for tree in trees[1:]:
-        total += outputs(tree, block)
+    """Of trees that spread no row."""
+    total = np.zeros((len(block), trees[0].output.shape[1]))
+    for tree in trees:
+        add_outputs(tree, descend(tree, block), total)
     return total / len(trees)
 
 

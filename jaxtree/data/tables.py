@@ -1,5 +1,6 @@
 """Tables of numbers, read a block at a time so that none is ever copied whole."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -32,9 +33,12 @@ class Table(ABC):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def blocks(self) -> list[slice]:
+    def blocks(self, threads: int = 1) -> list[slice]:
+        """Several threads get equally many blocks of equal size."""
         n_rows, n_features = self.shape
         step = max(64, BLOCK_CELLS // max(n_features, 16))
+        if threads > 1:
+            step = math.ceil(n_rows / (threads * math.ceil(n_rows / (threads * step))))
         return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
     def select(self, rows: Rows) -> "Table":

@@ -20,6 +20,7 @@ from jaxtree.grow.settings import Settings
 from jaxtree.predict import map_blocks
 from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
+from jaxtree.tree import Tree
 
 if TYPE_CHECKING:
     import jax
@@ -120,7 +121,12 @@ class Estimator(BaseEstimator, ABC):
 
     def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         self._require_fit()
-        return map_blocks(work, follow_schema(X, self.schema_, type(self).__name__, self.n_jobs), self.n_jobs)
+        table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs)
+        return map_blocks(work, table, self.n_jobs, len(self._trees))
+
+    @property
+    def _trees(self) -> list[Tree]:
+        return vars(self).get("trees_") or [vars(self)["tree_"]]
 
     def _on_device(self, X: Any) -> Any:
         """A `resident.Predictor`, if X is to be traversed on the device that holds it."""
@@ -133,7 +139,7 @@ class Estimator(BaseEstimator, ABC):
         if not can_follow(self.schema_):
             return None
         follow_schema(np.full((1, X.shape[1]), np.nan), self.schema_, type(self).__name__)  # for its checks
-        return Predictor(vars(self).get("trees_") or [vars(self)["tree_"]], X, self.schema_)
+        return Predictor(self._trees, X, self.schema_)
 
     def __getstate__(self) -> dict[str, Any]:
         """A JAX device belongs to its process, so a pickle does without it. Every device grows the same tree."""

@@ -108,8 +108,9 @@ def add(amounts: Addend, at: int, rows_channel: int, mass: Any, moment: Any) -> 
 
 
 @helper
-def fetch(columns: Pointer, width: int, n_columns: int, rows: Pointer, entry: int, stop: int) -> Pointer:
+def fetch(table: tuple[Pointer, int, int, Pointer, int], entry: int) -> Pointer:
     """An entry's bins. Also asks for those of one to come."""
+    columns, width, n_columns, rows, stop = table
     coming = pointer(columns, rows[min(entry + AHEAD, stop - 1)] * width)
     prefetch(coming)
     prefetch(pointer(coming, n_columns - 1))
@@ -122,21 +123,12 @@ def add_rows(
     n_columns: int, rows: Pointer, low: int, high: int, label: Any, mass: Any, moment: Any,
 ) -> None:  # fmt: skip
     """Four entries at a time, which share the work of going through the columns, and then the rest."""
-    rest = high - (high - low & 3)
+    table, rest = (columns, width, n_columns, rows, high), high - (high - low & 3)
     for entry in range(low, rest, 4):
-        bins_a, a = fetch(columns, width, n_columns, rows, entry, high), addend(sums, entry, label, mass, moment)
-        bins_b, b = (
-            fetch(columns, width, n_columns, rows, entry + 1, high),
-            addend(sums, entry + 1, label, mass, moment),
-        )
-        bins_c, c = (
-            fetch(columns, width, n_columns, rows, entry + 2, high),
-            addend(sums, entry + 2, label, mass, moment),
-        )
-        bins_d, d = (
-            fetch(columns, width, n_columns, rows, entry + 3, high),
-            addend(sums, entry + 3, label, mass, moment),
-        )
+        bins_a, a = fetch(table, entry), addend(sums, entry, label, mass, moment)
+        bins_b, b = fetch(table, entry + 1), addend(sums, entry + 1, label, mass, moment)
+        bins_c, c = fetch(table, entry + 2), addend(sums, entry + 2, label, mass, moment)
+        bins_d, d = fetch(table, entry + 3), addend(sums, entry + 3, label, mass, moment)
         for column in range(n_columns):
             start, found = cell_start[column], (bins_a[column], bins_b[column], bins_c[column], bins_d[column])
             add(a, start + found[0] * n_channels, rows_channel, mass, moment)

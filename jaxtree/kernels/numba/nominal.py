@@ -99,18 +99,15 @@ def write_nominal(writer: Writer, cells: Cells, source: Source, scratch: Scratch
             write_cell(writer, sums, at + cell * step, cut | occupied[cell] << POSITION_SHIFT, occupied[cell], -1)
         return at + cells.size * step
     count, exhaustive = gather_levels(cells, source, occupied, order)
-    if (
-        at + step * (1 << count - 1 if exhaustive else count * (1 if cells.leading[1] < 0 else ORDERINGS))
-        >= writer.room
-    ):
+    most = 1 << count - 1 if exhaustive else count * (1 if cells.leading[1] < 0 else ORDERINGS)
+    if at + step * most >= writer.room:
         return -1
     if exhaustive:
         for mask in range(1, 1 << count - 1):
             rest = mask & mask - 1
             base = at + (rest - 1) * step if rest else -1
-            write_cell(
-                writer, sums, at + (mask - 1) * step, cut | mask << POSITION_SHIFT, order[lowest_bit(mask)], base
-            )
+            named = cut | mask << POSITION_SHIFT
+            write_cell(writer, sums, at + (mask - 1) * step, named, order[lowest_bit(mask)], base)
         return at + ((1 << count - 1) - 1) * step
     for ordering in range(ORDERINGS):
         if cells.leading[ordering] < 0:

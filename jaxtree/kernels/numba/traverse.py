@@ -8,6 +8,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
+from jaxtree.runtime.memory import frozen, row_sums
 from jaxtree.tree import ORDINAL, SUBSET, THRESHOLD, Tree
 
 LANES = 128  # rows that take each step together, so that one's wait for memory hides another's
@@ -33,6 +34,7 @@ class Exceptions(NamedTuple):
 
 
 _packed: WeakKeyDictionary[Tree, tuple] = WeakKeyDictionary()
+_sole_classes: WeakKeyDictionary[Tree, np.ndarray] = WeakKeyDictionary()  # of each node, or -1
 
 
 def descend(
@@ -48,6 +50,15 @@ def descend(
     nodes = np.zeros(len(rows), np.int64) if start is None else start.astype(np.int64)
     walk(*flatten(block), rows, nodes, np.empty((3, LANES), np.int64), *_packed[tree])
     return nodes
+
+
+def add_outputs(tree: Tree, nodes: np.ndarray, totals: np.ndarray) -> None:
+    """`totals += tree.output[nodes]`"""
+    if tree not in _sole_classes:
+        _sole_classes[tree] = sole_class = np.full(tree.node_count, -1, np.int32)
+        node, column = np.nonzero(tree.output == 1)
+        sole_class[node] = np.where(row_sums(tree.output != 0)[node] == 1, column, -1)
+    add_rows(nodes, _sole_classes[tree], frozen(np.ascontiguousarray(tree.output)), totals)
 
 
 def _pack(tree: Tree) -> tuple:
@@ -137,3 +148,16 @@ def walk(
                 kept += (steps[np.uint64(node)].child != node) & (ends[index] != node)
                 ends[index] = node
             count = kept
+
+
+@kernel
+def add_rows(nodes: np.ndarray, sole_class: np.ndarray, output: np.ndarray, totals: np.ndarray) -> None:
+    """Most leaves of a forest are pure, and their shares need not be read."""
+    width, classes = output.shape[1], pointer(sole_class, 0)
+    for row in range(len(nodes)):
+        total, shares = pointer(totals, row * width), pointer(output, nodes[row] * width)
+        if classes[nodes[row]] >= 0:
+            total[classes[nodes[row]]] += 1
+        else:
+            for column in range(width):
+                total[column] += shares[column]

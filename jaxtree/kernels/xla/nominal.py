@@ -68,13 +68,13 @@ def start_levels(space: Workspace, tiler: Tiler, nodes: Nodes, searched: np.ndar
     return table
 
 
-@program(SHARED)
+@program(SHARED, light=True)
 def no_levels(size: int, ends: Array) -> LevelTable:
     node = find(ends, jnp.arange(size)).astype(jnp.int64)
     return LevelTable(node << 32 | NO_LEVEL, jnp.full(size, -1, jnp.int32))
 
 
-@program(SHARED, SHARED, SHARED, SHARED, SHARED)
+@program(SHARED, SHARED, SHARED, SHARED, SHARED, light=True)
 def aim(_: None, jobs: Jobs, node: Array, kind: Array, choice: Choice, features: Features) -> tuple[Jobs, Array, Array]:
     """The jobs of the nodes whose feature is of this kind, that feature's missing bin, and the cuts."""
     cuts = take(choice.cut, node)
@@ -90,7 +90,7 @@ def list_levels(setting: tuple[Rule, Kind], histograms: Histograms, missing: Arr
     return cells.bins[:, 0], sides.branches(rule, cells, kind.method, kind.guarded, cuts)[:, 0]
 
 
-@program(SHARED, SHARED, SHARED, SHARED, SHARED, donates=(0,))
+@program(SHARED, SHARED, SHARED, SHARED, SHARED, donates=(0,), light=True)
 def record_levels(_: None, table: LevelTable, node: Array, start: Array, bins: Array, branches: Array) -> LevelTable:
     is_level = branches >= 0
     places = jnp.where(is_level, start[:, None] + lax.cumsum(is_level.astype(jnp.int32), 1) - 1, -1)
@@ -98,7 +98,7 @@ def record_levels(_: None, table: LevelTable, node: Array, start: Array, bins: A
     return jax.tree.map(lambda field, values: put(field, places, values), table, found)
 
 
-@program(SHARED)
+@program(SHARED, light=True)
 def pack_levels(size: int, table: LevelTable) -> tuple[LevelTable, Array]:
     """The first `size` levels without the room between them, and how many there are in all."""
     ends = lax.cumsum((table.branches >= 0).astype(jnp.int32))

@@ -37,7 +37,7 @@ class Children(NamedTuple):
     frames: Frames | None  # the parent's
 
 
-@program(SHARED, SHARED, SHARED, SHARED)
+@program(SHARED, SHARED, SHARED, SHARED, light=True)
 def branch_out(
     setting: tuple[Rule, int], choice: Choice, table: LevelTable | None, features: Features, frames: Frames | None
 ) -> tuple[Routes, Children]:

@@ -14,7 +14,7 @@ from jaxtree.kernels.xla.entries import Workspace
 from jaxtree.kernels.xla.histograms import Accumulator, Nodes, finished
 from jaxtree.kernels.xla.shards import SHARED, program
 from jaxtree.kernels.xla.store import Store
-from jaxtree.kernels.xla.strategy import table_size
+from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.tiles import METHOD_NAMES, Tiler
 from jaxtree.split import candidates
 from jaxtree.split.choice import Choice, Offers, Roles, choose
@@ -41,7 +41,7 @@ class Searcher:
         """Padded on both axes."""
         space, (n_nodes, n_features) = self._space, (len(query.nodes), query.features.shape[1])
         runs = list(self.tiler.runs(query.features))
-        height = min(table_size(n_nodes), max(n_nodes, QUERY_PAIRS // n_features))
+        height = min(size_class(n_nodes, 256, 32), max(n_nodes, QUERY_PAIRS // n_features))
         table = space.shards.run(no_offers, (height, space.width(n_features) if self._per_feature else len(runs)))
         tiles = (Accumulator(space, self.tiler, run, nodes, self.store).tiles(query.nodes) for run in runs)
         for tile, histograms in finished(space, nodes, chain.from_iterable(tiles)):
@@ -84,12 +84,12 @@ def judge(how: Judging, histograms: Histograms, features: Array, missing: Array,
     return Offers(best.gain, cuts, best.slack, best.information, best.n_allowed)
 
 
-@program()
+@program(light=True)
 def no_offers(shape: tuple[int, ...]) -> Offers:
     return Offers.none(shape, jnp)
 
 
-@program(SHARED, SHARED, SHARED, SHARED, donates=(0,))
+@program(SHARED, SHARED, SHARED, SHARED, donates=(0,), light=True)
 def record_offers(_: None, table: Offers, asked: Array, places: Array, found: Offers) -> Offers:
     is_repeat = (places == places[:, :1]) & (jnp.arange(places.shape[1]) > 0)
     places = jnp.where(is_repeat, -1, asked[:, None] * table.gain.shape[1] + places)
@@ -100,6 +100,6 @@ def record_offers(_: None, table: Offers, asked: Array, places: Array, found: Of
     return Offers(*map(record, table, found))
 
 
-@program(SHARED, SHARED, SHARED, SHARED, SHARED)
+@program(SHARED, SHARED, SHARED, SHARED, SHARED, light=True)
 def record_choice(rule: Rule, choice: Choice, offers: Offers, nodes: Array, weight: Array, roles: Roles) -> Choice:
     return jax.tree.map(lambda field, found: put(field, nodes, found), choice, choose(rule, offers, weight, roles))

@@ -36,10 +36,13 @@ class Program(NamedTuple):
     takes: tuple[PartitionSpec, ...]
     gives: Any
     donates: tuple[int, ...]
+    light: bool  # it only keeps the books, so it is always compiled in haste
 
 
-def program(*takes: PartitionSpec, gives: Any = SHARED, donates: tuple[int, ...] = ()) -> Callable[..., Program]:
-    return lambda function: Program(function, takes, gives, donates)
+def program(
+    *takes: PartitionSpec, gives: Any = SHARED, donates: tuple[int, ...] = (), light: bool = False
+) -> Callable[..., Program]:
+    return lambda function: Program(function, takes, gives, donates, light)
 
 
 @lru_cache(maxsize=1024)
@@ -74,7 +77,7 @@ class Shards:
     def run(self, program: Program, setting: Hashable, *arguments: Any) -> Any:
         """Start a program. Only several CPU devices are waited for."""
         with exact():
-            results = jitted(program, setting, self.mesh, self._hasty)(*arguments)
+            results = jitted(program, setting, self.mesh, self._hasty or program.light)(*arguments)
         return jax.block_until_ready(results) if self._in_step else results
 
     def fetch(self, results: Any) -> Any:

@@ -86,7 +86,8 @@ class DeviceTable(Table):
     def following(self, columns: Sequence[Column]) -> "DeviceTable":
         return DeviceTable(self._array, self.device, columns)
 
-    def blocks(self) -> list[slice]:
+    def blocks(self, threads: int = 1) -> list[slice]:
+        """Of one size whatever the threads, since each size is a program to compile."""
         return [slice(start, min(start + self._step, len(self))) for start in range(0, len(self), self._step)]
 
     def read(self, rows: Rows, columns: slice = EVERY) -> Any:

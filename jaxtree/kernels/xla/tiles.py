@@ -83,10 +83,11 @@ class Tiler:
         """Ranges of the jobs, each with the size that it is padded to. Sizes are even, so that pairs stay together."""
         budget = SMALL_TILE_SUMS if self._space.is_small else self._space.strategy.tile_sums
         full = size_class(budget // (run.places.shape[1] * self._sums(run.kind, n_slots)) // 2 + 1, 2, 2)
+        growth = TILE_GROWTH if run.places.shape[1] > 1 else TILE_GROWTH**2  # padding one feature costs little
         for first in range(0, n_jobs, full):
             size, count = full, min(full, n_jobs - first)
-            while not self._space.is_small and size // TILE_GROWTH >= max(count, 2):
-                size //= TILE_GROWTH
+            while not self._space.is_small and size // growth >= max(count, 2):
+                size //= growth
             yield slice(first, first + count), size
 
     def _run_length(self, kind: Kind, n_features: int) -> int:
