@@ -60,6 +60,6 @@ class SingleTree(Prunable):
 
 class SingleClassifier(SingleTree, Classifier):
     def _votes(self, block: np.ndarray) -> np.ndarray:
-        return (
-            super()._votes(block) if predict.spreads(self.tree_) else self.tree_.vote.take(descend(self.tree_, block))
-        )
+        if predict.spreads(self.tree_):
+            return super()._votes(block)
+        return self.tree_.vote.take(descend(self.tree_, block))

@@ -48,8 +48,6 @@ def draw_seed(random_state: Any) -> int:
     """`None` draws from the operating system, and so leaves NumPy's global generator as it was."""
     if random_state is None:
         return int(np.random.default_rng().integers(2**63))
-    return (
-        int(random_state.randint(2**31))
-        if isinstance(random_state, np.random.RandomState)
-        else int(random_state) % 2**63
-    )
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return int(random_state) % 2**63

@@ -77,9 +77,8 @@ def assemble(record: Record, plan: Plan, samples: Sequence[Sample], split_nodes:
 
 
 def _fill_splits(arrays: dict[str, np.ndarray], record: Record, plan: Plan, weight: np.ndarray) -> None:
-    nodes, cuts, above, n_branches, missing_branch, n_levels, arrays["level"], arrays["level_branch"] = _joined(
-        record.splits
-    )
+    nodes, cuts, above, n_branches, missing_branch, n_levels, *by_level = _joined(record.splits)
+    arrays["level"], arrays["level_branch"] = by_level
     feature, below, _, side = candidates.unpack(cuts)
     is_ordinal = np.array([column.kind is Kind.ORDINAL for column in plan.data.schema.columns])
     kinds = np.where(plan.method == candidates.MULTIWAY, MULTIWAY, SUBSET)

@@ -48,9 +48,8 @@ class BestFirst:
         self._splits.update(zip(nodes.tolist(), zip(ranks.tolist(), n_branches.tolist(), strict=True), strict=True))
         admitted = np.isin(nodes, self.chosen())
         counts = n_branches[admitted]
-        self._first_child.update(
-            zip(nodes[admitted].tolist(), (next_node + counts.cumsum() - counts).tolist(), strict=True)
-        )
+        first_child = next_node + counts.cumsum() - counts
+        self._first_child.update(zip(nodes[admitted].tolist(), first_child.tolist(), strict=True))
         return admitted
 
     def chosen(self) -> list[int]:

@@ -67,9 +67,8 @@ def score(
     sides = _side(rule, left), _side(rule, total[:, None, :] - left)
     is_branch = context.multiway > 0 if rule.multiway else jnp.array(False)
 
-    gain, cost = (_regression_gain if rule.criterion.is_regression else _class_gain)(
-        rule, node, sides, context, is_branch
-    )
+    gain_of = _regression_gain if rule.criterion.is_regression else _class_gain
+    gain, cost = gain_of(rule, node, sides, context, is_branch)
     first, second = (_is_enough(rule, side, node, context, is_branch) for side in sides)
     allowed = first & (second | is_branch) & jnp.isfinite(gain)
     # Every branch adds to the gain of a multiway split in C4.5, which asks only that two of them be large enough.

@@ -211,9 +211,8 @@ def read_cells(
     if place < 0:
         return wide_cells(matrix.wide, ~place, n_bins, source, scratch, label, mass, moment)
     if stored:
-        return stored_cells(
-            pointer(histogram, matrix.cell_start[place]), n_bins, loosely, source, pointer(scratch.occupied, 0)
-        )
+        sums = pointer(histogram, matrix.cell_start[place])
+        return stored_cells(sums, n_bins, loosely, source, pointer(scratch.occupied, 0))
     return narrow_cells(scratch, lane, n_bins, source.n_channels)
 
 
@@ -222,3 +221,12 @@ def clear_cells(sums: Pointer, occupied: Pointer, first: int, stop: int, source:
     for cell in range(first, stop):
         for live in range(source.n_live):
             sums[occupied[cell] * source.n_channels + source.channels[live]] = 0
+
+
+@helper
+def clear_group(sums: Pointer, marks: Pointer, n_channels: int) -> None:
+    """Forget the columns that were tallied and will not be read."""
+    for cell in range(WIDE_START * n_channels):
+        sums[cell] = 0
+    for cell in range(WIDE_START):
+        marks[cell] = 0

@@ -28,6 +28,7 @@ _SOURCES = (
     "kernels/numba/*.py",
     "kernels/family.py",
     "kernels/frames.py",
+    "kernels/interface.py",
     "grow/draws.py",
     "hashing.py",
     "prune/*.py",
@@ -163,16 +164,12 @@ def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
 
 @_operation
 def float_bits(_: Any, value: Any) -> Any:
-    return types.int64(types.float64), lambda context, builder, signature, args: builder.bitcast(
-        args[0], ir.IntType(64)
-    )
+    return types.int64(types.float64), _reinterpret
 
 
 @_operation
 def bits_float(_: Any, bits: Any) -> Any:
-    return types.float64(types.int64), lambda context, builder, signature, args: builder.bitcast(
-        args[0], ir.DoubleType()
-    )
+    return types.float64(types.int64), _reinterpret
 
 
 @_operation
@@ -184,6 +181,10 @@ def differing_bits(_: Any, one: Any, other: Any) -> Any:
         return builder.zext(builder.bitcast(differ, ir.IntType(COMPARED)), ir.IntType(64))
 
     return types.int64(one, other), emit
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
 def _load_bytes(builder: Any, address: Any, count: int) -> Any:

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.numba.cells import (
     GROUP,
-    WIDE_START,
     Scratch,
     Source,
     clear_cells,
+    clear_group,
     find_varying,
     is_varying,
     list_channels,
@@ -158,16 +158,12 @@ def list_candidates(
             cells = sums, filled, places[feature] < 0 or not stored, feature, matrix.missing[feature]
             at = write_feature(writer, *cells, setup, source, scratch, pointer(leading, node * ORDERINGS), at)
             if at < 0:
-                for cell in range(WIDE_START * setup.n_channels):  # the rest of the group
-                    tallies[0][cell] = 0
-                for cell in range(WIDE_START):
-                    tallies[1][cell] = 0
+                clear_group(*tallies, setup.n_channels)
                 return job, begin >> 4
         jobs.begin[job], jobs.end[job] = begin, at
         multiway = setup.method[features[last - 1]] == MULTIWAY
-        describe_blocks(
-            writer, tile, begin, at, pointer(scratch.totals, 0), pointer(context, node * N_FIELDS), multiway
-        )
+        totals, facts = pointer(scratch.totals, 0), pointer(context, node * N_FIELDS)
+        describe_blocks(writer, tile, begin, at, totals, facts, multiway)
         at = at + LANES - 1 & -LANES
     return last_job, at >> 4
 

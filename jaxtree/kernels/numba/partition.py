@@ -85,11 +85,8 @@ def assign(
         node, low, high = pieces.node[piece], pieces.start[piece], pieces.stop[piece]
         feature, spreads = splits.feature[node], splits.missing_branch[node] == SPREAD
         gap_branch = splits.n_branches[node] if spreads else max(splits.missing_branch[node], 0)
-        place, missing, count = (
-            matrix.place[feature],
-            matrix.missing[feature],
-            pointer(counters.entries, counters.start[piece]),
-        )
+        place, missing = matrix.place[feature], matrix.missing[feature]
+        count = pointer(counters.entries, counters.start[piece])
         if place >= 0:
             fetch_bins(pointer(matrix.narrow, place), matrix.narrow.shape[1], row, low, high, branches)
         else:

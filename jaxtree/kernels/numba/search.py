@@ -131,9 +131,8 @@ class Searcher:
             if done == job:  # one job alone overflows the tile
                 capacity *= GROWTH
             elif n_blocks:
-                judge(
-                    self._space.plan.rule, tiles, tile, n_blocks, jobs.begin[job:done], jobs.end[job:done], offers, job
-                )
+                begin, end = jobs.begin[job:done], jobs.end[job:done]
+                judge(self._space.plan.rule, tiles, tile, n_blocks, begin, end, offers, job)
             job = done
 
     def _scratch(self) -> Scratch:

@@ -141,11 +141,10 @@ def pick(
             for at in range(begin, end):
                 best += gains[at]
         else:
-            best, low = (
-                first_best(gains, cuts, begin, end, tolerance)
-                if allowed is None
-                else scanned_best(gains, begin, end, tolerance)
-            )
+            if allowed is None:
+                best, low = first_best(gains, cuts, begin, end, tolerance)
+            else:
+                best, low = scanned_best(gains, begin, end, tolerance)
             high = low + 1
         offers.gain[job], offers.cut[job] = best, cuts[low]
         if information is not None:

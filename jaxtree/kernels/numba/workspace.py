@@ -62,9 +62,9 @@ class Pieces(NamedTuple):
     def fold(self, operation: np.ufunc, results: np.ndarray) -> np.ndarray:
         """One result a node, from one a piece."""
         n_nodes = self.node[-1] + 1
-        return (
-            results if n_nodes == len(results) else operation.reduceat(results, self.node.searchsorted(range(n_nodes)))
-        )
+        if n_nodes == len(results):
+            return results
+        return operation.reduceat(results, self.node.searchsorted(range(n_nodes)))
 
 
 def batches(costs: np.ndarray, count: int) -> list[tuple[int, int]]:
