@@ -17,12 +17,14 @@ class Family(NamedTuple):
     parent: np.ndarray  # the slot of a histogram that is the sum of the node's and its sibling's, or NO_SLOT
 
     @classmethod
-    def of_roots(cls, n_roots: int) -> "Family":
-        return cls(np.arange(n_roots), np.full(n_roots, NO_SLOT))
+    def of_orphans(cls, n_nodes: int) -> "Family":
+        return cls(np.arange(n_nodes), np.full(n_nodes, NO_SLOT))
 
     @classmethod
     def of_children(cls, slots: np.ndarray, n_branches: np.ndarray, missing_branch: np.ndarray) -> "Family":
         """From the slot of each node that is split."""
+        if slots.max() == NO_SLOT:
+            return cls.of_orphans(n_branches.sum())
         parent = np.where((n_branches == 2) & (missing_branch != SPREAD), slots, NO_SLOT).repeat(n_branches)
         return cls(np.arange(len(parent)) + (1 - 2 * ragged.ranges(0, n_branches)) * (parent != NO_SLOT), parent)
 

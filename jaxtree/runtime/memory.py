@@ -1,4 +1,4 @@
-"""Host arrays that JAX and Numba both take as they are."""
+"""Host arrays: as JAX and Numba both take them, and summed quickly."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64  # JAX copies a NumPy buffer that is aligned to less
+FEW_ROWS = 256
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -23,5 +24,5 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def row_sums(matrix: np.ndarray) -> np.ndarray:
-    """Of integers or flags. `sum(1)` takes several times as long over short rows."""
-    return np.einsum("ij->i", matrix, dtype=np.int64)
+    """Of integers or flags. `sum(1)` takes several times as long over many short rows."""
+    return matrix.sum(1, dtype=np.int64) if len(matrix) < FEW_ROWS else np.einsum("ij->i", matrix, dtype=np.int64)

@@ -1,5 +1,6 @@
 """Which feature a node splits on, given the best split that each has to offer. Arrays are NumPy's or JAX's."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ class Offers(NamedTuple):
 
     @classmethod
     def none(cls, shape: Any, xp: Any = np) -> "Offers":
-        return cls(xp.full(shape, -np.inf, float), *(xp.zeros(shape, dtype) for dtype in (int, float, float, int)))
+        zeros = partial(xp.zeros, shape)
+        return cls(zeros(float) - np.inf, zeros(int), zeros(float), zeros(float), zeros(int))
 
 
 class Choice(NamedTuple):
@@ -77,7 +79,7 @@ def choose(rule: Rule, offers: Offers, weight: Any, roles: Roles | None) -> Choi
 def branching(rule: Rule, method: Any, side: Any, n_levels: Any) -> tuple[Any, Any]:
     """How many branches each split has, and which of them missing values take."""
     xp = side.__array_namespace__()
-    n_branches, missing_branch = xp.full_like(side, 2), xp.where(side == MISSING_LEFT, 0, 1)
+    n_branches, missing_branch = 0 * side + 2, 1 * (side != MISSING_LEFT)
     if rule.multiway:
         multiway, has_gap = method == MULTIWAY, (side != NONE_MISSING) & (not rule.c45)
         n_branches = xp.where(multiway, n_levels + has_gap, n_branches)

@@ -44,7 +44,7 @@ class Store:
     ) -> np.ndarray:
         """Make the histograms of the larger of these nodes. Returns the slot of every node of the level."""
         slot = np.full(len(sizes), NO_SLOT)
-        large = nodes[sizes[nodes] >= self._least_entries]
+        large = nodes[sizes[nodes] >= self._least_entries] if self._most_nodes else nodes[:0]
         if len(large) > self._most_nodes:
             large = large[np.argsort(-sizes[large], kind="stable")[: self._most_nodes]]
         if not len(large):

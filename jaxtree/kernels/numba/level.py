@@ -44,7 +44,7 @@ def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
     # Numba would compile again for a read-only array.
     load = Load._make(a if a is None else np.require(a, None, ["C", "W"]) for a in (rows, labels, roots.weights))
     frames = Frames.none(n_roots) if plan.needs_frames else None
-    descent = Descent(0, roots.sizes, load, Family.of_roots(n_roots), frames)
+    descent = Descent(0, roots.sizes, load, Family.of_orphans(n_roots), frames)
     return NumbaLevel(Fit(space, store, Searcher(space, store.sums)), descent)
 
 
@@ -99,7 +99,8 @@ class NumbaLevel:
 
     def _add_up(self) -> tuple[np.ndarray, np.ndarray]:
         plan, pieces, frames, (_, label, mass, moment) = self._space.plan, self._pieces, self._frames, self._entries
-        sums, extras = (np.zeros((len(pieces.node), width), np.int64) for width in (plan.n_channels, EXTRAS))
+        sums = np.zeros((len(pieces.node), plan.n_channels), np.int64)
+        extras = np.zeros((len(pieces.node), EXTRAS), np.int64)
         if moment is None:
             scaling = (self._load.weight, frames.weight_scale) if frames else (None, None)
             self._space.each_piece(add_up_classes, pieces, label, mass, *scaling, plan.n_classes, sums)

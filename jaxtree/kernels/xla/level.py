@@ -37,7 +37,7 @@ def first_level(plan: Plan, roots: Roots, devices: Sequence[jax.Device]) -> "Xla
     census = shards.fetch(shards.run(take_census, tally, entries, frames))
     layout, sort = Layout.packed(census.sizes[:, nodes], nodes), partial(shards.run, first_order, None, entries.node)
     fit = Fit(space, Searcher(space, len(entries.node)))
-    return XlaLevel(fit, 0, Arrival(entries, census, layout, sort), Family.of_roots(len(nodes)), nodes)
+    return XlaLevel(fit, 0, Arrival(entries, census, layout, sort), Family.of_orphans(len(nodes)), nodes)
 
 
 class XlaLevel:
