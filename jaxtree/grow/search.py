@@ -7,7 +7,7 @@ import numpy as np
 from jaxtree.grow.draws import draw_features
 from jaxtree.grow.measure import Measures
 from jaxtree.grow.settings import Settings
-from jaxtree.kernels.interface import QUERY_PAIRS, Level, Plan, Query
+from jaxtree.kernels.interface import Level, Plan, Query
 from jaxtree.split.candidates import ORDERED
 from jaxtree.split.choice import Choice, Roles
 from jaxtree.split.criteria import SQUARED_ERROR
@@ -66,5 +66,5 @@ def search_draws(
 
 
 def _search(level: Level, nodes: np.ndarray, n_features: int, ask: Callable[[np.ndarray], Query]) -> Choice:
-    step = max(1, QUERY_PAIRS // n_features)
+    step = max(1, level.query_pairs // n_features)
     return level.search(ask(nodes[first : first + step]) for first in range(0, len(nodes), step))

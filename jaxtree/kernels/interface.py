@@ -16,7 +16,6 @@ from jaxtree.split.choice import Choice, Offers, Roles
 from jaxtree.split.scores import Context, Rule
 
 EXTRAS = 3
-QUERY_PAIRS = 1 << 20  # of a node and a feature: the most in a query of several nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +95,8 @@ class Level(Protocol):
 
     It only ever asks for splits that `search` chose, so a kernel may make them all before it is asked.
     """
+
+    query_pairs: int  # of a node and a feature: the most in a query of several nodes
 
     def survey(self) -> Survey: ...
 

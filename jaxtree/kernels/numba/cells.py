@@ -105,7 +105,7 @@ def find_varying(narrow: np.ndarray, source: Source, varies: Pointer) -> bool:
 
 @helper
 def is_varying(varies: Pointer, column: int) -> bool:
-    return varies[column >> 5] >> (column & COMPARED - 1) & 1 == 1
+    return varies[column >> 6] >> (column & COMPARED - 1) & 1 == 1
 
 
 @subroutine

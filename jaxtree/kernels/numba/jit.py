@@ -22,7 +22,7 @@ from jaxtree.runtime import cache
 Pointer = Any
 int64: Any = numba.int64  # the cast; to a type checker its result is an int like any other
 MARKS = 64  # bytes that `nonzero_bits` reads
-COMPARED = 32  # bytes that `differing_bits` reads
+COMPARED = 64  # bytes that `differing_bits` reads
 
 _SOURCES = (
     "kernels/numba/*.py",
@@ -174,11 +174,11 @@ def bits_float(_: Any, bits: Any) -> Any:
 
 @_operation
 def differing_bits(_: Any, one: Any, other: Any) -> Any:
-    """An int64 whose bit `i`, for `i` below COMPARED, says whether the bytes `i` at the two addresses differ."""
+    """An int64 whose bit `i` says whether the bytes `i` at the two addresses differ."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         differ = builder.icmp_unsigned("!=", *(_load_bytes(builder, address, COMPARED) for address in args))
-        return builder.zext(builder.bitcast(differ, ir.IntType(COMPARED)), ir.IntType(64))
+        return builder.bitcast(differ, ir.IntType(COMPARED))
 
     return types.int64(one, other), emit
 

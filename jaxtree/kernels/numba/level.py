@@ -49,6 +49,8 @@ def first_level(plan: Plan, roots: Roots, workers: Workers) -> "NumbaLevel":
 
 
 class NumbaLevel:
+    query_pairs = 1 << 17  # each may be a job, of about 100 bytes
+
     def __init__(self, fit: Fit, descent: Descent) -> None:
         self._fit, self._space = fit, fit.space
         self._depth, self._sizes, self._load, self._family, self._frames = descent

@@ -19,7 +19,7 @@ from jaxtree.kernels.xla.division import Arrival, Outcome, divide
 from jaxtree.kernels.xla.entries import Workspace
 from jaxtree.kernels.xla.histograms import Nodes
 from jaxtree.kernels.xla.order import Layout, first_order
-from jaxtree.kernels.xla.search import Searcher, no_offers
+from jaxtree.kernels.xla.search import QUERY_PAIRS, Searcher, no_offers
 from jaxtree.kernels.xla.survey import Tally, take_census
 from jaxtree.split.choice import Choice, Offers
 
@@ -41,6 +41,8 @@ def first_level(plan: Plan, roots: Roots, devices: Sequence[jax.Device]) -> "Xla
 
 
 class XlaLevel:
+    query_pairs = QUERY_PAIRS
+
     def __init__(self, fit: Fit, depth: int, arrival: Arrival, family: Family, number: np.ndarray) -> None:
         """`number` is the device's number for each of the grower's nodes."""
         self._fit, self._depth, self._arrival, self._family, self._number = fit, depth, arrival, family, number

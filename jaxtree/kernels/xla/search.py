@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxtree.kernels.interface import QUERY_PAIRS, Query
+from jaxtree.kernels.interface import Query
 from jaxtree.kernels.xla.arrays import padded, put
 from jaxtree.kernels.xla.cells import Histograms
 from jaxtree.kernels.xla.entries import Workspace
@@ -20,6 +20,8 @@ from jaxtree.split import candidates
 from jaxtree.split.choice import Choice, Offers, Roles, choose
 from jaxtree.split.level import best_splits, level_scores
 from jaxtree.split.scores import Context, Rule
+
+QUERY_PAIRS = 1 << 20
 
 
 class Judging(NamedTuple):
