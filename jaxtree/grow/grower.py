@@ -49,7 +49,7 @@ def start(
     data: BinnedDataset, settings: Settings, samples: Sequence[Sample], placement: Placement, workers: Workers
 ) -> tuple[Plan, Level]:
     """The plan of a fit, and the level of its roots."""
-    sizes = np.array([len(data) if sample.rows is None else len(sample.rows) for sample in samples])
+    sizes = np.array([sample.size(len(data)) for sample in samples])
     rows = samples[0].rows
     if len(samples) > 1:
         rows = np.concatenate([sample.row_indices(len(data)) for sample in samples])

@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 
+from jaxtree import ragged
 from jaxtree.grow.measure import Measures
 from jaxtree.grow.settings import Settings
 from jaxtree.split.choice import Choice
@@ -47,8 +48,7 @@ class BestFirst:
         ranks = -np.ldexp(np.rint(mantissa * 2.0**RANKED_BITS), exponent)
         self._splits.update(zip(nodes.tolist(), zip(ranks.tolist(), n_branches.tolist(), strict=True), strict=True))
         admitted = np.isin(nodes, self.chosen())
-        counts = n_branches[admitted]
-        first_child = next_node + counts.cumsum() - counts
+        first_child = next_node + ragged.offsets(n_branches[admitted])[:-1]
         self._first_child.update(zip(nodes[admitted].tolist(), first_child.tolist(), strict=True))
         return admitted
 

@@ -50,11 +50,14 @@ class Sample(NamedTuple):
         rows = np.flatnonzero(weights > 0)
         return cls.of(weights[rows], seed)._replace(rows=rows.astype(np.uint32))
 
+    def size(self, n_rows: int) -> int:
+        return n_rows if self.rows is None else len(self.rows)
+
     def row_indices(self, n_rows: int) -> np.ndarray:
         return np.arange(n_rows, dtype=np.uint32) if self.rows is None else self.rows
 
     def row_weights(self, n_rows: int) -> np.ndarray:
-        return np.ones(len(self.row_indices(n_rows)), np.int32) if self.weights is None else self.weights
+        return np.ones(self.size(n_rows), np.int32) if self.weights is None else self.weights
 
 
 def entry_weights(data: BinnedDataset, settings: Settings, samples: Sequence[Sample]) -> np.ndarray | None:

@@ -56,8 +56,8 @@ def start_levels(space: Workspace, tiler: Tiler, nodes: Nodes, searched: np.ndar
     ends = room.cumsum()
     table, tiles, aims = run(no_levels, table_size(int(ends[-1])), ends), [], []
     for one in tiler.one_of_each_nominal():
+        kind = np.int32(tiler.kinds.index(one.kind))
         for tile in Accumulator(space, tiler, one, nodes, None).tiles(searched):
-            kind = np.int32(tiler.kinds.index(one.kind))
             jobs, missing, cuts = run(aim, None, tile.jobs, searched[tile.asked], kind, choice, tiler.features)
             tiles.append(tile._replace(jobs=jobs))
             aims.append((missing, cuts))

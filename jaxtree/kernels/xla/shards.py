@@ -20,8 +20,7 @@ from jaxtree.runtime.programs import COMPILER_OPTIONS, exact, known_options
 AXIS = "rows"
 OWN, SHARED = PartitionSpec(AXIS), PartitionSpec()
 
-# Here one thread calls the programs, so XLA keeps its own threads. It also keeps its tree reductions, which sums over
-# bins need.
+# Here one thread calls the programs, so XLA keeps its own threads.
 CPU_OPTIONS = {name: value for name, value in COMPILER_OPTIONS.items() if name != "xla_disable_hlo_passes"}
 # On a small table nearly all the time goes to compiling, and these make that several times faster.
 HASTY_OPTIONS: dict[str, Any] = {
