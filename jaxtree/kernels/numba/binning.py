@@ -11,7 +11,8 @@ import numpy as np
 
 from jaxtree.data.bins import Bins
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, float_bits, int64, pointer, prefetch
+from jaxtree.kernels.numba.jit import helper, kernel
 
 NARROW_SQUARES = 2048
 FINE_BITS, FINE = 16, 1 << 16  # steps within a square

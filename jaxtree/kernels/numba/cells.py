@@ -5,20 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.histograms import add, addend
-from jaxtree.kernels.numba.jit import (
+from jaxtree.kernels.numba.intrinsics import (
     COMPARED,
     MARKS,
     Pointer,
     differing_bits,
-    helper,
     int64,
     lowest_bit,
     nonzero_bits,
     pointer,
     prefetch,
     stay_apart,
-    subroutine,
 )
+from jaxtree.kernels.numba.jit import helper, subroutine
 from jaxtree.kernels.numba.workspace import Matrix, Workspace
 
 GROUP = 8  # narrow columns tallied in one pass: a row is fetched once, and no addition waits for the one before

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxtree.kernels.family import NO_SLOT, Family
-from jaxtree.kernels.numba.jit import Pointer, add_pair, helper, int64, kernel, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer, prefetch
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.kernels.numba.workspace import Entries, Matrix, Workspace
 
 BUDGET_BYTES = 256 << 20

@@ -1,7 +1,7 @@
-"""How the loops are compiled, and the few machine operations that Numba does not offer.
+"""How the loops are compiled.
 
-Kernels allocate nothing, so they are compiled without reference counting. Inner loops index through pointers, which
-spares them the test for a negative index. An argument that is None at a call removes its branches from that variant.
+Kernels allocate nothing, so they are compiled without reference counting. An argument that is None at a call removes
+its branches from that variant.
 """
 
 import contextlib
@@ -11,18 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
-from numba.extending import intrinsic
 
 from jaxtree.runtime import cache
-
-Pointer = Any
-int64: Any = numba.int64  # the cast; to a type checker its result is an int like any other
-MARKS = 64  # bytes that `nonzero_bits` reads
-COMPARED = 64  # bytes that `differing_bits` reads
 
 _SOURCES = (
     "kernels/numba/*.py",
@@ -96,96 +87,3 @@ def helper(function: Callable[..., Any]) -> Any:
 def subroutine(function: Callable[..., Any]) -> Any:
     """Likewise, but kept apart from its callers: its loop has all the registers, and it is optimised only once."""
     return _compile(function, no_cpython_wrapper=True, forceinline=False)
-
-
-def _operation(definition: Callable[..., Any]) -> Any:
-    """Define an operation by its types and its LLVM code. It is called without the definition's first argument."""
-    return intrinsic(definition)
-
-
-@_operation
-def pointer(_: Any, array: Any, offset: Any) -> Any:
-    """The address of item `offset` of a contiguous array, or `offset` items past a pointer. None stays None."""
-    if array is types.none:
-        return types.none(array, types.int64), lambda context, *_: context.get_dummy_value()
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = context.make_array(array)(context, builder, args[0]).data if isinstance(array, types.Array) else args[0]
-        return builder.gep(start, [args[1]])
-
-    return types.CPointer(array.dtype)(array, types.int64), emit
-
-
-@_operation
-def stay_apart(_: Any) -> Any:
-    """Forbid inlining the subroutine that calls this."""
-    return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
-
-
-@_operation
-def prefetch(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(args[0], cgutils.voidptr_t), word(0), word(3), word(1)])
-
-    return types.none(address), emit
-
-
-@_operation
-def nonzero_bits(_: Any, marks: Any) -> Any:
-    """An int64 whose bit `i` says whether byte `i` at this address is not zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        loaded = _load_bytes(builder, args[0], MARKS)
-        return builder.bitcast(builder.icmp_unsigned("!=", loaded, loaded.type(None)), ir.IntType(MARKS))
-
-    return types.int64(marks), emit
-
-
-@_operation
-def lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
-
-
-@_operation
-def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
-    """Add to two neighbouring int64 in one operation."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, lane = ir.VectorType(ir.IntType(64), 2), ir.IntType(32)
-        pair = builder.insert_element(builder.insert_element(vector(None), args[1], lane(0)), args[2], lane(1))
-        target = builder.bitcast(args[0], vector.as_pointer())
-        builder.store(builder.add(builder.load(target, align=8), pair), target, align=8)
-
-    return types.none(address, types.int64, types.int64), emit
-
-
-@_operation
-def float_bits(_: Any, value: Any) -> Any:
-    return types.int64(types.float64), _reinterpret
-
-
-@_operation
-def bits_float(_: Any, bits: Any) -> Any:
-    return types.float64(types.int64), _reinterpret
-
-
-@_operation
-def differing_bits(_: Any, one: Any, other: Any) -> Any:
-    """An int64 whose bit `i` says whether the bytes `i` at the two addresses differ."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        differ = builder.icmp_unsigned("!=", *(_load_bytes(builder, address, COMPARED) for address in args))
-        return builder.bitcast(differ, ir.IntType(COMPARED))
-
-    return types.int64(one, other), emit
-
-
-def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
-
-
-def _load_bytes(builder: Any, address: Any, count: int) -> Any:
-    return builder.load(builder.bitcast(address, ir.VectorType(ir.IntType(8), count).as_pointer()), align=1)

@@ -20,7 +20,8 @@ from jaxtree.kernels.numba.cells import (
     read_cells,
     tally_group,
 )
-from jaxtree.kernels.numba.jit import Pointer, helper, kernel, pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, pointer
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.kernels.numba.nominal import Cells, branch_levels, write_nominal
 from jaxtree.kernels.numba.tiles import LANES, N_FIELDS, Tile
 from jaxtree.kernels.numba.workspace import Matrix

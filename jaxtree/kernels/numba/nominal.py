@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.cells import Scratch, Source
-from jaxtree.kernels.numba.jit import Pointer, helper, lowest_bit, pointer, stay_apart, subroutine
+from jaxtree.kernels.numba.intrinsics import Pointer, lowest_bit, pointer, stay_apart
+from jaxtree.kernels.numba.jit import helper, subroutine
 from jaxtree.kernels.numba.writer import Writer, pack, write_cell, write_prefixes
 from jaxtree.split import candidates
 from jaxtree.split.candidates import (

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.kernels.interface import Splits
-from jaxtree.kernels.numba.jit import Pointer, helper, int64, kernel, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.kernels.numba.workspace import Load, Matrix, Pieces, Workspace
 from jaxtree.tree import SPREAD
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxtree.kernels.frames import Frames, remainder, to_fixed_point
-from jaxtree.kernels.numba.jit import helper, int64, kernel, pointer
+from jaxtree.kernels.numba.intrinsics import int64, pointer
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.kernels.numba.workspace import Pieces
 
 FEW_CLASSES = 8

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxtree.kernels.numba.jit import Pointer, bits_float, float_bits, helper, kernel, pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, bits_float, float_bits, pointer
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.programs import run_on_host
 from jaxtree.split.candidates import FEATURE_SHIFT

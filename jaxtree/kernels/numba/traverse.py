@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.jit import Pointer, float_bits, helper, int64, kernel, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, float_bits, int64, pointer, prefetch
+from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.runtime.memory import frozen, row_sums
 from jaxtree.tree import ORDINAL, SUBSET, THRESHOLD, Tree
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from jaxtree.kernels.numba.cells import Source
-from jaxtree.kernels.numba.jit import Pointer, helper, int64, pointer, stay_apart, subroutine
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, stay_apart
+from jaxtree.kernels.numba.jit import helper, subroutine
 from jaxtree.kernels.numba.tiles import LANES, MULTIWAY_FIELD, N_FIELDS, Tile
 from jaxtree.split import candidates
 from jaxtree.split.candidates import MISSING_ALONE, MISSING_LEFT, MISSING_RIGHT, POSITION_SHIFT
