@@ -1,5 +1,4 @@
 from .data.dataset import BinnedDataset as BinnedDataset
-from .estimators.binning import bin_dataset as bin_dataset
 from .estimators.c45 import C45Classifier as C45Classifier
 from .estimators.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .estimators.cart import DecisionTreeRegressor as DecisionTreeRegressor
@@ -14,6 +13,7 @@ from .export.rules import export_rules as export_rules
 from .export.scikit import to_sklearn as to_sklearn
 from .export.sql import export_sql as export_sql
 from .export.text import export_text as export_text
+from .intake.binning import bin_dataset as bin_dataset
 from .plot.boundary import plot_decision_boundary as plot_decision_boundary
 from .plot.charts import plot_importances as plot_importances
 from .plot.charts import plot_pruning_path as plot_pruning_path

@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 
 import jaxtree
+from jaxtree import parameters
 from jaxtree.cli import scores, summary
 from jaxtree.cli.examples import Examples, TrainingFile
 from jaxtree.cli.flags import PARAMETERS, flag
@@ -24,7 +25,6 @@ from jaxtree.cli.reading import remember
 from jaxtree.cli.task import CLASSIFICATION, REGRESSION, Task, choose_task
 from jaxtree.data.batches import Batches, as_target
 from jaxtree.data.columns import from_arrow
-from jaxtree.estimators import parameters
 from jaxtree.hashing import mix
 from jaxtree.runtime.report import Progress
 

@@ -3,23 +3,24 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from os import PathLike
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
-from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import Intake
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
+from jaxtree.intake.binning import Intake
 from jaxtree.predict import map_blocks
 from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
+from jaxtree.store import checks
 from jaxtree.tree import Tree
 
 if TYPE_CHECKING:
@@ -77,10 +78,25 @@ class Estimator(BaseEstimator, ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, which `jaxtree.load` reads."""
-        from jaxtree.estimators.loading import save_model
+        from jaxtree.store import model
 
         self._require_fit()
-        save_model(self, path)
+        name = type(self).__name__
+        if not type(self).__module__.startswith(f"{__package__}."):
+            raise TypeError(f"Cannot save a {name}: a model file holds jaxtree's own estimators only. Use pickle.")
+        try:
+            self._check_state()
+            model.write(path, name, self.get_params(deep=False), self.__getstate__())
+        except ValueError as error:
+            raise ValueError(f"Cannot save {fspath(path)}: {error}") from error
+
+    def _check_state(self) -> None:
+        """Raise ValueError unless the trees are valid, and suit the columns and the classes."""
+        checks.check_schema(self.schema_)
+        n_classes = checks.count_classes(vars(self)["classes_"]) if isinstance(self, ClassifierMixin) else None
+        checks.require(len(self._trees), "it holds no tree")
+        for tree in self._trees:
+            checks.check_tree(tree, self.schema_, n_classes)
 
     def _require_same_fit(self, X: Any, processes: Processes) -> None:
         kinds = {"the estimator": type(self).__name__, "whether X is binned": isinstance(X, BinnedDataset)}
@@ -129,12 +145,12 @@ class Estimator(BaseEstimator, ABC):
         return vars(self).get("trees_") or [vars(self)["tree_"]]
 
     def _on_device(self, X: Any) -> Any:
-        """A `resident.Predictor`, if X is to be traversed on the device that holds it."""
+        """A `Predictor`, if X is to be traversed on the device that holds it."""
         self._require_fit()
         home = device_of(X)
         if home is None or (home.platform == "cpu" and self.kernel != "xla"):
             return None
-        from jaxtree.estimators.resident import Predictor, can_follow
+        from jaxtree.predict_on_device import Predictor, can_follow
 
         if not can_follow(self.schema_):
             return None

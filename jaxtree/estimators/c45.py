@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.estimators import parameters
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Sample, Settings

@@ -4,12 +4,12 @@ import math
 from numbers import Integral
 from typing import Any, ClassVar
 
+from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.estimators import parameters
-from jaxtree.estimators.parameters import ALLOWED, Allowed, one_of
 from jaxtree.estimators.single import SingleClassifier, SingleTree
 from jaxtree.estimators.tasks import Regressor
 from jaxtree.grow.settings import Settings
+from jaxtree.parameters import ALLOWED, Allowed, one_of
 from jaxtree.split.criteria import CRITERIA, POISSON, Criterion
 
 CLASS_CRITERIA = (

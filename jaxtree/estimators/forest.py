@@ -8,13 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxtree import predict
+from jaxtree import parameters, predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import balance_classes
-from jaxtree.estimators import parameters
 from jaxtree.estimators.base import Estimator, Predictions
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
-from jaxtree.estimators.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.estimators.single import SingleTree
 from jaxtree.estimators.tasks import Classifier, Regressor
 from jaxtree.estimators.training import Training, shared_seed
@@ -22,6 +20,7 @@ from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
 from jaxtree.grow.forest import grow_forest
 from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
+from jaxtree.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress
 from jaxtree.tree import Tree

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
+from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.estimators import parameters
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.grow.settings import Settings
 from jaxtree.split.criteria import ENTROPY

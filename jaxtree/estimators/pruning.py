@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Bunch
 
+from jaxtree import parameters
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.target import Labels, Target
 from jaxtree.data.weights import check_weights, weigh_classes
-from jaxtree.estimators import parameters
 from jaxtree.estimators.base import Estimator
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training

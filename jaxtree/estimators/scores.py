@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtree.estimators import parameters
-from jaxtree.estimators.binning import Intake
+from jaxtree import parameters
 from jaxtree.estimators.cart import CLASS_CRITERIA
 from jaxtree.grow.root import survey_root
 from jaxtree.grow.settings import Sample, Settings
+from jaxtree.intake.binning import Intake
 from jaxtree.split.criteria import CRITERIA, Criterion
 
 

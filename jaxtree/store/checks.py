@@ -31,6 +31,11 @@ def check_schema(schema: Any) -> None:
     require(len(set(schema.names)) == len(schema), "two columns have the same name")
 
 
+def count_classes(classes: Any) -> int:
+    require(isinstance(classes, np.ndarray) and classes.ndim == 1 and classes.size, "it has no classes")
+    return len(classes)
+
+
 def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
     """`n_classes` is None for regression. Each step relies on those before it."""
     require(isinstance(tree, Tree), "it holds no tree")

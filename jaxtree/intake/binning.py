@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree import parameters
 from jaxtree.data.bins import bin_limit
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import check_features, is_batched, learn_schema
@@ -14,7 +15,6 @@ from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Stream, Table
 from jaxtree.data.target import Target
 from jaxtree.data.weights import check_weights
-from jaxtree.estimators import parameters
 from jaxtree.kernels import binner_for
 from jaxtree.kernels.binning import Binned, bin_table
 from jaxtree.runtime.devices import Placement, device_of, place_for
@@ -75,6 +75,8 @@ class Intake:
         return data, data.weight
 
     def bin(self, max_bins: int | str | None, categorical_features: Any) -> BinnedDataset:
+        if categorical_features is None:  # scikit-learn's default
+            categorical_features = "from_dtype"
         (X, y, sample_weight), guarded = self._given, max_bins is not None
         del self._given  # a file's parsed table need not outlive its bins
         with self.report.stage("read"):
@@ -93,7 +95,7 @@ class Intake:
         if len(table) > np.iinfo(np.uint32).max:
             raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
         if self.placement.is_resident:
-            from jaxtree.estimators.resident import bin_on_device
+            from jaxtree.intake.resident import bin_on_device
 
             return bin_on_device(table, schema.columns, limit, self.placement.device, self.workers)
         binner = binner_for(self.placement)
@@ -134,7 +136,7 @@ def _learn(
     X: Any, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers, processes: Processes
 ) -> tuple[Schema, Table | Stream]:
     if isinstance(X, Table):  # on a device
-        from jaxtree.estimators import resident
+        from jaxtree.intake import resident
 
         return resident.learn_schema(X, categorical_features, guarded)
     if processes.count == 1 and not is_batched(X):

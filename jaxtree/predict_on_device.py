@@ -1,4 +1,4 @@
-"""Fitting and predicting where a JAX array already is. This imports JAX, so it is imported only when needed."""
+"""Predicting where a JAX array already is. This imports JAX, so it is imported only when needed."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,49 +11,18 @@ import numpy as np
 from jax import Array
 
 from jaxtree import predict
-from jaxtree.data.schema import Column, Kind, Schema
-from jaxtree.data.tables import Stream, Table
-from jaxtree.kernels.binning import Binned, bin_table
+from jaxtree.data.schema import Kind, Schema
 from jaxtree.kernels.xla.arrays import padded, take
-from jaxtree.kernels.xla.binning import Binner, DeviceMatrix
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import Block, DeviceTable
 from jaxtree.kernels.xla.traverse import descend, look_up, mean
 from jaxtree.runtime.programs import exact
-from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
 ROUNDING = 2.0**-12  # the most that float32 may move a regressor's prediction, as a share of the range of them all
 
 _VOTES = attrgetter("vote")
-
-
-def bin_on_device(
-    table: Table | Stream, columns: Sequence[Column], limit: int | None, device: Any, workers: Workers
-) -> Binned:
-    make_binner, matrix = partial(Binner, device=device), partial(DeviceMatrix, device)
-    binned: Any = bin_table(table, columns, limit, make_binner, workers, matrix=matrix)
-    return binned._replace(narrow=binned.narrow.finished(), wide=binned.wide.finished())
-
-
-def learn_schema(table: Table, categorical_features: Any, guarded: bool) -> tuple[Schema, Table]:
-    assert isinstance(table, DeviceTable)
-    schema = Schema.of_numbers(table.shape[1])
-    if isinstance(categorical_features, str) or not len(categorical_features):
-        return schema, table
-    import pandas as pd
-
-    from jaxtree.data import columns, frames
-
-    nominal, is_bool = frames.nominal_names(categorical_features, schema.names), table.dtype == bool
-    learned = tuple(
-        columns.describe(name, pd.Series(table.distinct(at)), True, guarded)
-        if name in nominal
-        else Column(name, Kind.BOOL if is_bool else Kind.NUMBER)
-        for at, name in enumerate(schema.names)
-    )
-    return Schema(learned, named=False), table.following(learned)
 
 
 def can_follow(schema: Schema) -> bool:

@@ -61,7 +61,11 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "pruned": (BOOL,),
     "subtree_raising": (BOOL,),
     "max_bins": (one_of("auto"), whole(2), NONE),
-    "categorical_features": (one_of("from_dtype"), Allowed(lambda x: np.ndim(x) == 1, "a list of names or indices")),
+    "categorical_features": (
+        one_of("from_dtype"),
+        Allowed(lambda x: np.ndim(x) == 1, "a list of names or indices"),
+        NONE,
+    ),
     "device": (one_of("auto", "cpu", "gpu"), Allowed(_is_devices, "a JAX device, or a list of them")),
     "kernel": (one_of("auto", "xla", "numba"),),
     "n_jobs": (Allowed(lambda x: isinstance(x, Integral) and x != 0, "an integer other than 0"), NONE),
