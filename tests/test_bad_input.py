@@ -1,5 +1,7 @@
 """A mistake gets an error that names its cause, and costs nothing that was already learned."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -123,6 +125,20 @@ def test_a_target_of_the_wrong_sort_is_refused(model, y, cause):
 def test_too_many_classes_are_refused():
     with pytest.raises(ValueError, match="70,000 classes"):
         Classifier().fit(np.zeros((70_000, 1)), np.arange(70_000))
+
+
+@pytest.mark.parametrize("y", [np.arange(120), np.arange(120).astype(str)])
+def test_an_identifier_as_the_target_is_warned_of_before_any_tree_is_grown(y):
+    with warnings.catch_warnings(action="error"):
+        with pytest.raises(UserWarning, match="120 classes in 120 rows"):
+            Classifier().fit(np.zeros((120, 1)), y)
+        assert Classifier().fit(np.zeros((240, 1)), np.tile(y, 2)).n_classes_ == 120
+
+
+def test_a_table_of_identifiers_alone_is_refused():
+    table = pd.DataFrame({name: [f"{name} {row}" for row in range(30)] for name in ("key", "note")})
+    with pytest.raises(ValueError, match=r"every column is left out \('key', 'note'\)"):
+        Classifier().fit(table, np.arange(30) % 2)
 
 
 @pytest.mark.parametrize("binned", [False, True])

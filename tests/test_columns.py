@@ -1,7 +1,9 @@
 """Columns as people have them: each type means the same in every library, in training and at prediction."""
 
 import datetime as dt
+import warnings
 from decimal import Decimal
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,12 @@ import pyarrow as pa
 import pytest
 from checks import assert_same_tree
 from numpy.testing import assert_array_equal
+from pyarrow import parquet
 
+import jaxtree
 from jaxtree import DecisionTreeClassifier as Classifier
+from jaxtree.data import batches, inputs
+from jaxtree.data.evidence import Evidence, Inquiry, concatenate
 
 # Each value is a class, and so is the gap. As ranks, the values ascend; the rows do not.
 RANKS = [2, 0, None, 1, 1, 2, 0, None, 2]
@@ -21,6 +27,8 @@ TIMES = [dt.datetime(1969, 12, 31, 23), dt.datetime(2026, 3, 29, 2, 30), dt.date
 ZONED = [time.replace(tzinfo=dt.UTC) for time in TIMES]
 DAYS = [dt.date(1900, 1, 1), dt.date(2024, 2, 29), dt.date(2024, 3, 1)]
 SPANS = [dt.timedelta(days=-1), dt.timedelta(0), dt.timedelta(seconds=1)]
+CLOCK = [dt.time(0), dt.time(9, 30), dt.time(23, 59, 59)]
+LARGE = 2**60
 
 
 def in_pandas(dtype):
@@ -43,6 +51,10 @@ def as_decimals(make):
     return lambda values: make([None if value is None else Decimal(str(value)) for value in values])
 
 
+def as_numerals(make, blank=None):
+    return lambda values: make([blank if value is None else f" {value}" for value in values])
+
+
 def in_units(*makers):
     return [make(unit) for unit in ("s", "ms", "us", "ns") for make in makers]
 
@@ -51,16 +63,27 @@ def in_units(*makers):
 FAMILIES = {
     "floats": ("number", [-1.5, 0.25, 8.0], [
         *map(in_pandas, ["float16", "float32", "float64", "Float32", "Float64", "double[pyarrow]", "Sparse[float]"]),
-        in_polars(pl.Float32), in_polars(), in_arrow(pa.float32()), in_arrow(),
+        in_polars(pl.Float32), in_polars(), in_arrow(pa.float32()), in_arrow(), in_pandas(object),
+        as_numerals(in_pandas(object), " "), as_numerals(in_pandas("string"), "?"), as_numerals(in_polars(), "NA"),
+        as_numerals(in_arrow()), lambda values: in_pandas(object)(["" if value is None else value for value in values]),
     ]),
     "decimals": ("number", [0.1, 0.3, 1234567.89], [
         in_pandas(float), as_decimals(in_arrow()), as_decimals(in_polars(pl.Decimal(12, 2))),
+        as_decimals(in_pandas(object)),
     ]),
     "integers": ("number", [0, 1, 127], [
-        *map(in_pandas, ["Int8", "UInt16", "Int64", "UInt64", "int32[pyarrow]"]),
+        *map(in_pandas, ["Int8", "UInt16", "Int64", "UInt64", "int32[pyarrow]", object]),
         in_polars(pl.UInt8), in_polars(), in_arrow(pa.int16()), in_arrow(pa.uint64()),
     ]),
     "large integers": ("number", [2**53 - 2, 2**53 - 1, 2**53], [in_pandas("Int64"), in_polars(), in_arrow()]),
+    "integers that float64 merges": ("number", [LARGE + 1, LARGE + 2, LARGE + 4], [
+        *map(in_pandas, ["Int64", "UInt64", "int64[pyarrow]", object]), in_polars(), in_arrow(),
+        as_decimals(in_pandas(object)), as_decimals(in_arrow()),
+    ]),
+    "whole numerals": ("nominal", ["007", "10", "7"], [in_pandas(object), in_pandas("string"), in_arrow()]),
+    "numerals beside a word": ("nominal", ["1.5", "2.5", "many"], [in_pandas(object), in_arrow()]),
+    "declared numerals": ("nominal", ["3.1", "3.10", "3.9"], [in_pandas("category"), in_chunks]),
+    "declared integers": ("nominal", [1, 2, 3], [in_pandas(pd.CategoricalDtype([1, 2, 3])), in_chunks]),
     "text": ("nominal", TEXTS, [
         *map(in_pandas, [object, None, "string[python]", "string[pyarrow]", pd.ArrowDtype(pa.string()), "category"]),
         in_polars(), in_polars(pl.Categorical), in_arrow(), in_arrow(pa.large_string()), in_arrow(pa.string_view()),
@@ -72,19 +95,26 @@ FAMILIES = {
     ]),
     "times": ("date", TIMES, [
         *in_units(lambda unit: in_pandas(f"datetime64[{unit}]"), lambda unit: in_arrow(pa.timestamp(unit))),
-        in_pandas("timestamp[us][pyarrow]"), in_polars(),
+        in_pandas("timestamp[us][pyarrow]"), in_polars(), in_pandas(object),
     ]),
     "zoned times": ("date", ZONED, [
         in_pandas("datetime64[ns, UTC]"), in_pandas("datetime64[s, Europe/Berlin]"), in_polars(),
-        in_arrow(pa.timestamp("ms", "Asia/Kathmandu")),
+        in_arrow(pa.timestamp("ms", "Asia/Kathmandu")), in_pandas(object),
+        lambda values: in_pandas(object)(
+            [value and value.astimezone(dt.timezone(dt.timedelta(hours=at))) for at, value in enumerate(values)]
+        ),
     ]),
     "days": ("date", DAYS, [
         in_pandas("datetime64[s]"), in_pandas("date32[pyarrow]"), in_polars(), in_arrow(), in_arrow(pa.date64()),
-        lambda values: pd.DataFrame({"c": pd.to_datetime(values).to_period("D")}),
+        lambda values: pd.DataFrame({"c": pd.to_datetime(values).to_period("D")}), in_pandas(object),
+        lambda values: in_pandas(object)([value and pd.Period(value, "D") for value in values]),
     ]),
     "durations": ("duration", SPANS, [
         *in_units(lambda unit: in_pandas(f"timedelta64[{unit}]"), lambda unit: in_arrow(pa.duration(unit))),
-        in_polars(),
+        in_polars(), in_pandas(object),
+    ]),
+    "times of day": ("duration", CLOCK, [
+        in_pandas(object), in_pandas("time64[us][pyarrow]"), in_polars(), in_arrow(), in_arrow(pa.time32("s")),
     ]),
 }  # fmt: skip
 
@@ -102,7 +132,7 @@ def test_every_way_to_hold_a_column_gives_the_same_tree_and_is_understood_by_the
             assert_array_equal(model.predict(other), Y)
 
 
-@pytest.mark.parametrize("make", [in_pandas("boolean"), in_pandas("bool[pyarrow]"), in_polars(), in_arrow()])
+@pytest.mark.parametrize("make", [*map(in_pandas, ["boolean", "bool[pyarrow]", object]), in_polars(), in_arrow()])
 def test_true_false_and_unknown(make):
     model = Classifier().fit(make([True, None, False]), ["yes", "unknown", "no"])
     assert model.schema_.columns[0].kind == "bool"
@@ -189,7 +219,7 @@ def test_dates_may_come_back_as_text_or_objects():
     ("before", "now"),
     [
         ([1, 2, 3], TEXTS), ([1, 2, 3], TIMES), ([1, 2, 3], SPANS), (TEXTS, [1, 2, 3]), (TEXTS, [b"a"]),
-        (TIMES, [1, 2, 3]), (TIMES, ZONED), (ZONED, TIMES), (TIMES, SPANS), (SPANS, TIMES), (DAYS, TIMES),
+        (TIMES, [1, 2, 3]), (TIMES, ZONED), (ZONED, TIMES), (TIMES, SPANS), (SPANS, TIMES),
     ],
 )  # fmt: skip
 def test_a_column_that_has_changed_type_is_named(before, now):
@@ -252,3 +282,118 @@ def test_levels_around_the_width_of_a_mask_are_told_apart(n_levels, ordered):
     for rare in levels[0], levels[-2:], levels[-1]:
         model = Classifier().fit(X, np.isin(X.x, rare))
         assert list(model.predict(new)) == [*np.isin(levels, rare), False, False]
+
+
+def kinds(model):
+    return [column.kind for column in model.schema_.columns]
+
+
+def test_each_column_of_an_array_of_objects_is_judged_by_itself():
+    X = pd.DataFrame({"x": [0.5, 1.5, 2.5], "n": [1, 2, 3], "b": [True, False, True], "c": list("pqp"), "d": DAYS})
+    assert kinds(Classifier().fit(X.to_numpy(), [0, 1, 2])) == ["number", "number", "bool", "nominal", "date"]
+    assert kinds(Classifier().fit(X.to_numpy().astype(str)[:, :2], [0, 1, 2])) == ["number", "nominal"]
+
+
+@pytest.mark.parametrize("values", [[1.5, 2.5, 3.5], ["1.5", "2.5", "3.5"], [Decimal(n) for n in "123"], DAYS, CLOCK])
+def test_a_nominal_column_stays_nominal_whatever_it_holds(values, tmp_path):
+    """Older models have such columns without having asked for them."""
+    X = in_pandas(object)(values)
+    Classifier(categorical_features=["c"]).fit(X, [0, 1, 0]).save(tmp_path / "model")
+    model = jaxtree.load(tmp_path / "model")
+    assert model.schema_.columns[0].levels == tuple(values)
+    for table in [X] if values is DAYS else [X, in_arrow()(values)]:
+        assert list(model.predict(table)) == [0, 1, 0]
+
+
+def test_times_with_and_without_a_zone_have_no_order():
+    with pytest.raises(ValueError, match=r"'c'.*time zone.*categorical_features"):
+        Classifier().fit(in_pandas(object)([TIMES[0], ZONED[1]]), [0, 1])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [LARGE + np.arange(8), np.arange(8) + np.iinfo(np.int64).min, np.iinfo(np.uint64).max - np.arange(8, dtype="u8")],
+)
+def test_large_whole_numbers_stay_apart_in_an_array_and_in_a_saved_model(values, tmp_path):
+    X = values[:, None]
+    Classifier().fit(X, range(8)).save(tmp_path / "model")
+    model = jaxtree.load(tmp_path / "model")
+    for table in X, X.tolist(), X.astype(str), X.astype(object):
+        assert_array_equal(model.predict(table), range(8))
+    assert_array_equal(model.predict([[-np.inf], [np.inf]]), [values.argmin(), values.argmax()])
+
+
+def test_a_large_column_is_compared_exactly_with_values_of_any_size_and_type():
+    model = Classifier().fit(np.array([[LARGE], [LARGE + 1]]), [0, 1])
+    assert list(model.predict(np.array([[-(2**63)], [0], [2**63 - 1]]))) == [0, 0, 1]
+    assert list(model.predict(np.array([[LARGE], [2 * LARGE]], np.float32))) == [0, 1]
+    assert list(model.predict(np.array([[7]], np.int8))) == [0]
+
+
+def test_hashes_blur_no_small_number_beside_them():
+    X = np.r_[0, 1, 2, LARGE + 2**40 * np.arange(9)][:, None]
+    assert_array_equal(Classifier().fit(X, range(12)).predict(X), range(12))
+
+
+def test_a_file_in_parts_is_judged_as_the_whole_table_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "PART_CELLS", 1)
+    monkeypatch.setattr(batches, "PART_ROWS", 1)
+    rows = range(40)
+    X = pa.table(
+        {
+            "late fraction": [" ", *map(str, range(38)), "0.5"],
+            "late word": [f"{row % 5}.5" for row in range(39)] + ["many"],
+            "late and large": [None, *range(9), *range(LARGE, LARGE + 30)],
+            "clock": [dt.time(row // 2, 30) for row in rows],
+        }
+    )
+    y = np.arange(40) % 3
+    parquet.write_table(X.append_column("y", pa.array(y)), tmp_path / "t.parquet", row_group_size=7)
+    found, wanted = Classifier().fit(tmp_path / "t.parquet", "y"), Classifier().fit(X, y)
+    assert kinds(found) == ["number", "nominal", "number", "duration"]
+    assert found.schema_ == wanted.schema_ and found.schema_.columns[2].origin
+    assert_same_tree(found.tree_, wanted.tree_)
+
+
+def column_of_shards(*shards):
+    def survey(every_value):
+        return [{"c": Evidence.of("c", shard, False, every_value)} for shard in shards]
+
+    cluster = mock.Mock(gather=mock.Mock(side_effect=[survey(False), survey(True)]))
+    schema = Inquiry(set(), True, cluster, concatenate).schema({"c": None}, dict.fromkeys, named=True)
+    return schema.columns[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        (pd.Series(["1", "2"]), pd.Series(["2.5"]), "number"),
+        (pd.Series(["1.5"]), pd.Series(["many"]), "nominal"),
+        (pd.Series([1.5]), pd.Series(["2.5", " "]), "number"),
+        (pd.Series([1.5]), pd.Series([2.5, pd.NA]), "number"),
+        (pd.Series([1.5], dtype=object), pd.Series(["many"], dtype=object), "nominal"),
+        (pd.Series([5, LARGE]), pd.Series([LARGE + 1, LARGE + 2, None], dtype=object), "number"),
+        (pd.Series(TIMES), pd.Series(DAYS), "date"),
+    ],
+)
+def test_shards_are_judged_as_the_whole_table_is(first, second, kind):
+    whole = pd.DataFrame({"c": pd.concat([first, second])})
+    column = column_of_shards(first, second)
+    assert column.kind == kind
+    assert column == Classifier().fit(whole, np.zeros(len(whole))).schema_.columns[0]
+
+
+def test_integer_categories_that_differ_between_shards_stay_categories():
+    column = column_of_shards(pd.Series([3, 1], dtype="category"), pd.Series([2, 3], dtype="category"))
+    assert (column.kind, column.levels) == ("nominal", (1, 2, 3))
+
+
+def test_a_column_whose_categories_are_all_unseen_gets_a_warning_if_it_is_used():
+    X = pd.DataFrame({"answer": ["Yes", "No", "No"]})
+    model, respelled = Classifier().fit(X, [1, 0, 0]), pd.DataFrame({"answer": [None, "Y", "N"]})
+    with pytest.warns(UserWarning, match="'answer'"):
+        model.predict(respelled)
+    with warnings.catch_warnings(action="error"):
+        model.predict(pd.DataFrame({"answer": ["Y", "No"]}))
+        model.predict(pd.DataFrame({"answer": [None]}))
+        inputs.follow_schema(respelled, model.schema_, "model", is_used=lambda feature: False)

@@ -1,8 +1,8 @@
-"""One typed column as numbers: at training, where its type is learned, and at prediction, where it is followed."""
+"""One column as numbers: at training, where its type is learned, and at prediction, where it is followed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from numbers import Number
 from typing import Any
 
@@ -11,13 +11,12 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
+from jaxtree.data import contents, origins
+from jaxtree.data.contents import from_arrow as from_arrow
 from jaxtree.data.schema import UNSEEN, Column, Kind
 
 IDENTIFIER_ROWS = 20  # in a table of this many rows, a text column is an identifier
 IDENTIFIER_SHARE = 0.9  # if this share of its values is distinct
-
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-EXACT_SECONDS = 2**32  # this near the origin, nanoseconds in float64 still tell microseconds apart
 
 # No value of one family equals a value of another. A datetime is also a date, so it comes first.
 FAMILIES: dict[str, Any] = {
@@ -26,18 +25,8 @@ FAMILIES: dict[str, Any] = {
     "numbers": Number | np.bool_,
     "timestamps": datetime,
     "dates": date,
+    "durations": timedelta | time,
 }
-
-
-def from_arrow(values: Any) -> pd.Series:
-    """An Arrow column in the pandas type that means the same. Left to itself, pandas would round or box some."""
-    if pa.types.is_decimal(values.type):
-        values = values.cast(pa.string()).cast(pa.float64())  # through text, to round as a parser would
-    nullable = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    series = values.to_pandas(date_as_object=False, types_mapper=nullable.get if values.null_count else None)
-    if pa.types.is_dictionary(values.type) and not values.type.ordered:
-        return series.cat.reorder_categories(series.cat.categories.sort_values())  # they come in the rows' order
-    return series
 
 
 def blank(n_rows: int) -> np.ndarray:
@@ -45,7 +34,8 @@ def blank(n_rows: int) -> np.ndarray:
 
 
 def learn(name: str, values: pd.Series, nominal: bool, guarded: bool) -> tuple[Column, np.ndarray]:
-    values = plain(values)
+    values = contents.plain(values)
+    values = values if nominal else contents.typed(name, values)
     if has_levels(values, nominal):
         return _learn_levels(name, values, nominal, guarded)
     column = describe(name, values, nominal, guarded)
@@ -56,15 +46,16 @@ def describe(
     name: str, values: pd.Series, nominal: bool, guarded: bool, counts: tuple[int, int] | None = None
 ) -> Column:
     """The distinct `plain` values are enough, with the `counts` of all the rows and of those that have a value."""
+    values = values if nominal else contents.typed(name, values)
     dtype = values.dtype
     if has_levels(values, nominal):
         return _learn_levels(name, values, nominal, guarded, counts)[0]
     if types.is_complex_dtype(dtype):
         raise ValueError(f"Complex data not supported, in column {name!r}.")
     if dtype.kind not in "mM":
-        return Column(name, Kind.BOOL if dtype.kind == "b" else Kind.NUMBER)
+        return Column(name, Kind.BOOL if dtype.kind == "b" else Kind.NUMBER, origin=origins.choose(values))
     zone, kind = getattr(dtype, "tz", None), Kind.DATE if dtype.kind == "M" else Kind.DURATION
-    return Column(name, kind, origin=_origin(values), zone=zone and str(zone))
+    return Column(name, kind, origin=origins.choose(values), zone=zone and str(zone))
 
 
 def has_levels(values: pd.Series, nominal: bool) -> bool:
@@ -77,71 +68,55 @@ def distinct(name: str, values: pd.Series) -> pd.Series:
         return values.drop_duplicates()
 
 
-def need_origin(values: pd.Series) -> np.ndarray:
-    """Which values are times too fine or too far off to be told apart from 1970."""
-    if values.dtype.kind not in "mM" or values.dt.unit not in ("ns", "us"):
-        return np.zeros(len(values), bool)
-    ticks, unit = _ticks(values)
-    return values.notna().to_numpy() & (ticks % 1000 != 0 if unit == 1 else np.abs(ticks) > EXACT_SECONDS * 10**6)
-
-
 def follow(column: Column, values: pd.Series) -> np.ndarray:
-    values = plain(values)
+    """The column's kind decides how the values are read, whatever they would be taken for by themselves."""
+    values = contents.plain(values)
     if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
         codes, levels = _factorize(column.name, values)
         _refuse_other_type(column, levels)
-        return _recode(codes, [column.codes.get(level, UNSEEN) for level in levels])
+        return _recode(codes, _known_codes(column, levels))
     try:
-        return _numbers(values) if column.kind in (Kind.NUMBER, Kind.BOOL) else _times(column, values)
-    except (TypeError, ValueError) as error:
+        return _numbers(values, column.origin) if column.kind in (Kind.NUMBER, Kind.BOOL) else _times(column, values)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"Column {column.name!r} held a {column.kind} in each training row: {error}") from error
 
 
-def plain(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.ArrowDtype):
-        return from_arrow(pa.array(values.array))
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    return values.sparse.to_dense() if isinstance(values.dtype, pd.SparseDtype) else values
+def _known_codes(column: Column, levels: list[Any]) -> list[int]:
+    codes = column.codes
+    if any(isinstance(level, time) for level in (*column.levels[:1], *levels[:1])):
+        # A time of day is an object in pandas, and the duration since midnight when it comes from Arrow.
+        codes = {_as_duration(level): code for level, code in codes.items()}
+        levels = list(map(_as_duration, levels))
+    return [codes.get(level, UNSEEN) for level in levels]
 
 
-def _numbers(values: pd.Series) -> np.ndarray:
+def _as_duration(level: Any) -> Any:
+    return contents.since_midnight(level) if isinstance(level, time) and not level.tzinfo else level
+
+
+def _numbers(values: pd.Series, origin: int = 0) -> np.ndarray:
     if values.dtype.kind in "mMc":
         raise TypeError(f"it now has the type {values.dtype}.")
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
-        return values.to_numpy()
-    return values.astype(object if values.dtype == "category" else values.dtype).to_numpy(np.float64, na_value=np.nan)
-
-
-def _ticks(values: pd.Series) -> tuple[np.ndarray, int]:
-    """Whole units since 1970 UTC, or of duration, and the nanoseconds in one unit."""
-    return values.array.asi8, NANOSECONDS[values.dt.unit]
-
-
-def _origin(values: pd.Series) -> int:
-    """Times that need one are counted from their middle value."""
-    if not need_origin(values).any():
-        return 0
-    ticks, unit = _ticks(values.dropna())
-    return int(np.median(pd.unique(ticks))) // (NANOSECONDS["s"] // unit)
+    if not types.is_numeric_dtype(values.dtype):
+        values = contents.as_numbers(values)
+    if origin and origins.is_long(values):
+        return origins.count_integers(values, origin)
+    numbers = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.to_numpy(np.float64, na_value=np.nan)
+    return numbers - np.float64(origin) if origin else numbers
 
 
 def _times(column: Column, values: pd.Series) -> np.ndarray:
-    gaps = values.isna().to_numpy()
-    if gaps.all():
+    if values.isna().all():
         return np.full(len(values), np.nan)
     if types.is_numeric_dtype(values.dtype):
         raise TypeError("it now holds numbers.")
     if column.kind is Kind.DURATION:
-        values = values if values.dtype.kind == "m" else pd.to_timedelta(values.astype(object))
+        values = values if values.dtype.kind == "m" else contents.as_durations(values)
     else:
-        values = values if values.dtype.kind == "M" else pd.to_datetime(values.astype(object), format="ISO8601")
-        if (values.dt.tz is None) != (column.zone is None):
+        values = values if values.dtype.kind == "M" else contents.as_dates(values)
+        if values.notna().any() and (values.dt.tz is None) != (column.zone is None):
             raise ValueError("either both have a time zone or neither has. Use tz_localize to add or drop it.")
-    ticks, unit = _ticks(values)
-    # Whole seconds and the rest are subtracted apart: the difference in nanoseconds can overflow.
-    seconds, rest = np.divmod(ticks, NANOSECONDS["s"] // unit)
-    return np.where(gaps, np.nan, (seconds - column.origin) * 1e9 + rest * unit)
+    return origins.count_nanoseconds(values, column.origin)
 
 
 def _learn_levels(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from jaxtree.data import columns, frames
+from jaxtree.data import columns, contents, frames, origins
 from jaxtree.data.schema import Schema
 from jaxtree.runtime.processes import Processes
 
@@ -21,13 +21,13 @@ class Evidence:
     pieces: list[pd.Series] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, values: pd.Series, nominal: bool, every_time: bool = False) -> "Evidence":
-        """Times are seldom counted from an origin, so unless `every_time` is asked for, one that needs it is enough."""
-        values = columns.plain(values)
-        if columns.has_levels(values, nominal) or every_time:
+    def of(cls, name: str, values: pd.Series, nominal: bool, every_value: bool = False) -> "Evidence":
+        """An origin is seldom needed, so unless `every_value` is asked for, one value that needs it is enough."""
+        values = contents.plain(values)
+        if columns.has_levels(values, nominal) or every_value:
             telling = columns.distinct(name, values)
         else:
-            telling = values[columns.need_origin(values)][:1].copy()
+            telling = values[origins.need_origin(values)][:1].copy()
         return cls(len(values), int(values.count()), [telling])
 
     def add(self, later: "Evidence") -> None:
@@ -55,8 +55,10 @@ def unite(pieces: list[pd.Series]) -> pd.Series:
 
 
 def concatenate(pieces: list[pd.Series]) -> pd.Series:
-    """As pandas joins frames: categories that differ become plain values."""
-    return pd.concat(pieces, ignore_index=True).drop_duplicates()
+    """As pandas joins frames, but that categories which differ stay categories, even if they are numbers."""
+    joined = pd.concat(pieces, ignore_index=True).drop_duplicates()
+    are_categories = all(isinstance(piece.dtype, pd.CategoricalDtype) for piece in pieces)
+    return joined.astype("category") if are_categories else joined
 
 
 class Inquiry(NamedTuple):
@@ -68,19 +70,19 @@ class Inquiry(NamedTuple):
     join: Callable[[list[pd.Series]], pd.Series]
 
     def schema(
-        self, own: dict[str, Evidence], times: Callable[[list[str]], dict[str, Evidence]], named: bool
+        self, own: dict[str, Evidence], in_full: Callable[[list[str]], dict[str, Evidence]], named: bool
     ) -> Schema:
-        """`times` gives this process's evidence with `every_time`, for the columns that turn out to need an origin."""
+        """`in_full` gives this process's evidence with `every_value`, for the columns that need an origin."""
         found = self._of_all(own)
         unforced = [name for name in found if name not in self.forced]
-        if lacking := [name for name in unforced if columns.need_origin(found[name].values()).any()]:
-            found |= self._of_all(times(lacking))
+        if lacking := [name for name in unforced if origins.need_origin(found[name].values()).any()]:
+            found |= self._of_all(in_full(lacking))
         described = (
             columns.describe(name, one.values(), name in self.forced, self.guarded, (one.n_rows, one.n_known))
             for name, one in found.items()
         )
         schema = Schema(tuple(described), named)
-        frames.warn_of_identifiers(schema)
+        frames.report_identifiers(schema)
         return schema
 
     def _of_all(self, own: dict[str, Evidence]) -> dict[str, Evidence]:
@@ -90,11 +92,17 @@ class Inquiry(NamedTuple):
     def _joined(self, name: str, shards: list[Evidence]) -> Evidence:
         """A shard in which the column is always missing has no say in its type."""
         pieces = [one.values() for one in shards if one.n_known] or [shards[0].values()]
-        if len({_meaning(piece, name in self.forced) for piece in pieces}) > 1:
+        if name not in self.forced and self._differ(name, pieces):
+            # One blank cell is enough to leave a shard's numbers as objects or text.
+            pieces = [contents.typed(name, piece) for piece in pieces]
+        if self._differ(name, pieces):
             types = " and ".join(dict.fromkeys(repr(piece.dtype) for piece in pieces))
             raise ValueError(f"The processes hold column {name!r} as {types}. Give it one type on all of them.")
         values = pieces[0] if len(pieces) == 1 else self.join(pieces)
         return Evidence(sum(one.n_rows for one in shards), sum(one.n_known for one in shards), [values])
+
+    def _differ(self, name: str, pieces: list[pd.Series]) -> bool:
+        return len({_meaning(piece, name in self.forced) for piece in pieces}) > 1
 
 
 def _meaning(values: pd.Series, nominal: bool) -> Any:
@@ -102,7 +110,7 @@ def _meaning(values: pd.Series, nominal: bool) -> Any:
     if getattr(values.dtype, "ordered", False):
         return tuple(values.dtype.categories)
     if values.dtype.kind in "mMc":
-        return str(values.dtype)
+        return values.dtype.kind, str(getattr(values.dtype, "tz", None))
     return columns.has_levels(values, nominal), values.dtype.kind == "b", values.dtype.kind in "iuf"
 
 

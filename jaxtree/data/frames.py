@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxtree.data import columns
-from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data import columns, contents
+from jaxtree.data.schema import UNSEEN, Column, Kind, Schema
 from jaxtree.data.tables import Columns, Table
 from jaxtree.runtime.threads import Workers
 
@@ -24,7 +24,7 @@ def as_frame(X: Any) -> pd.DataFrame:
         table = pa.table(X)
         # What pandas leaves of an index without a name. As a feature, it would give away the order of the rows.
         table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-        X = pd.DataFrame({index: columns.from_arrow(column) for index, column in enumerate(table.columns)}, copy=False)
+        X = pd.DataFrame({index: contents.from_arrow(column) for index, column in enumerate(table.columns)}, copy=False)
         X.columns = table.column_names
     if X.empty:
         raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns.")
@@ -49,21 +49,28 @@ def learn_schema(
     forced, series = nominal_names(nominal, names), [values for _, values in _framed(X).items()]
     learned = _each(lambda at: columns.learn(names[at], series[at], names[at] in forced, guarded), series, workers)
     schema = Schema(tuple(column for column, _ in learned), named)
-    warn_of_identifiers(schema)
+    report_identifiers(schema)
     return schema, Columns([values for _, values in learned])
 
 
-def warn_of_identifiers(schema: Schema) -> None:
-    for column in schema.columns:
-        if column.kind is Kind.IGNORED:
-            warnings.warn(
-                f"Column {column.name!r} is left out: nearly all its values are distinct, like those of an identifier. "
-                "If it holds numbers or dates, convert it; to use it as it is, list it in categorical_features.",
-                stacklevel=2,
-            )
+def report_identifiers(schema: Schema) -> None:
+    left_out = [column.name for column in schema.columns if column.kind is Kind.IGNORED]
+    fix = "If it holds numbers or dates, convert it; to use it as it is, list it in categorical_features."
+    if len(left_out) == len(schema):
+        raise ValueError(
+            f"There is nothing to learn from: every column is left out ({', '.join(map(repr, left_out))}), "
+            f"as nearly all its values are distinct, like those of an identifier. {fix}"
+        )
+    for name in left_out:
+        warnings.warn(
+            f"Column {name!r} is left out: nearly all its values are distinct, like those of an identifier. {fix}",
+            stacklevel=2,
+        )
 
 
-def follow_schema(X: Any, schema: Schema, by_name: bool, n_jobs: int | None) -> Table:
+def follow_schema(
+    X: Any, schema: Schema, by_name: bool, n_jobs: int | None, is_used: Callable[[int], bool] | None = None
+) -> Table:
     frame = _framed(X)
     names = [str(name) for name in frame.columns] if by_name else schema.names
     needed = [column.name for column in schema.columns if column.kind is not Kind.IGNORED]
@@ -76,7 +83,20 @@ def follow_schema(X: Any, schema: Schema, by_name: bool, n_jobs: int | None) -> 
         return columns.blank(len(frame)) if column.kind is Kind.IGNORED else columns.follow(column, given[column.name])
 
     with Workers(n_jobs if len(frame) >= THREADED_ROWS else 1) as workers:
-        return Columns(workers.map(encode, schema.columns))
+        encoded = workers.map(encode, schema.columns)
+    for feature, column in enumerate(schema.columns):
+        if column.levels and _are_all_unseen(encoded[feature]) and (is_used is None or is_used(feature)):
+            warnings.warn(
+                f"No category in column {column.name!r} was seen in training, so the column tells the model nothing. "
+                "Check that they are spelled as in the model's schema_.",
+                stacklevel=2,
+            )
+    return Columns(encoded)
+
+
+def _are_all_unseen(codes: np.ndarray) -> bool:
+    """Missing values apart. The first row settles it for nearly every column."""
+    return not codes[0] > UNSEEN and np.fmax.reduce(codes) == UNSEEN
 
 
 def _each(work: Callable[[int], Result], series: list[pd.Series], workers: Workers) -> list[Result]:

@@ -1,6 +1,7 @@
 """The X that users pass, checked and turned into a table of numbers."""
 
 import warnings
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from jaxtree.data.schema import Schema
+from jaxtree.data.schema import EXACT_INTEGERS, Schema
 from jaxtree.data.tables import NUMERIC, Matrix, SparseMatrix, Table, is_numeric_array
 from jaxtree.runtime.threads import Workers
 
@@ -66,10 +67,17 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in X.columns] if has_names(X) else Schema.of_numbers(X.shape[1]).names
 
 
+def has_large_integers(X: Any) -> bool:
+    """Whether X is an array with whole numbers that float64 would round."""
+    if not (is_numeric_array(X) and X.dtype.kind in "iu" and X.itemsize == 8):
+        return False
+    return bool(X.max() > EXACT_INTEGERS or X.min() < -EXACT_INTEGERS)
+
+
 def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
     """The columns of a checked training table, and its values as numbers."""
     from_dtype = isinstance(categorical_features, str) or not len(categorical_features)
-    if from_dtype and (table := _as_numbers(X)) is not None:
+    if from_dtype and not has_large_integers(X) and (table := _as_numbers(X)) is not None:
         return Schema.of_numbers(X.shape[1]), table
     if sparse.issparse(X):
         raise ValueError("categorical_features needs a dense array or a DataFrame, not a sparse matrix.")
@@ -78,8 +86,13 @@ def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Work
     return frames.learn_schema(X, column_names(X), has_names(X), categorical_features, guarded, workers)
 
 
-def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 1) -> Table:
-    """New rows as the numbers that the training table would have given."""
+def follow_schema(
+    X: Any, schema: Schema, model_name: str, n_jobs: int | None = 1, is_used: Callable[[int], bool] | None = None
+) -> Table:
+    """New rows as the numbers that the training table would have given.
+
+    `is_used` says whether the model splits on a feature. No warning is given about the values of one that it does not.
+    """
     X = check_features(X)
     if not schema.named and has_names(X):
         from jaxtree.data.frames import in_position_order
@@ -94,7 +107,7 @@ def follow_schema(X: Any, schema: Schema, model_name: str, n_jobs: int | None = 
         return table
     from jaxtree.data import frames
 
-    return frames.follow_schema(X.toarray() if sparse.issparse(X) else X, schema, by_name, n_jobs)
+    return frames.follow_schema(X.toarray() if sparse.issparse(X) else X, schema, by_name, n_jobs, is_used)
 
 
 def _as_numbers(X: Any) -> Table | None:

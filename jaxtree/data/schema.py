@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any
 
 UNSEEN = -1  # the code of a level that training never saw
+EXACT_INTEGERS = 2**53  # float64 holds every whole number up to this size
 
 
 class Kind(StrEnum):
-    NUMBER = "number"
+    NUMBER = "number"  # less `origin`
     BOOL = "bool"  # 0 and 1
     DATE = "date"  # nanoseconds since `origin`
-    DURATION = "duration"  # nanoseconds more than `origin`
+    DURATION = "duration"  # nanoseconds more than `origin`; a time of day is the duration since midnight
     ORDINAL = "ordinal"  # the index in `levels`, whose order has a meaning
     NOMINAL = "nominal"  # the index in `levels`
     IGNORED = "ignored"  # an identifier: never read
@@ -25,7 +26,7 @@ class Column:
     name: str
     kind: Kind = Kind.NUMBER
     levels: tuple[Any, ...] = ()
-    origin: int = 0  # in seconds; from 1970 UTC for a date. Not 0 only where float64 needs it to keep nanoseconds.
+    origin: int = 0  # 0 unless float64 would merge values. That of a time is in seconds, from 1970 UTC for a date.
     zone: str | None = None  # the time zone of a date column that has one
 
     @cached_property
@@ -55,4 +56,5 @@ class Schema:
 
     @cached_property
     def is_numeric(self) -> bool:
-        return all(column.kind in (Kind.NUMBER, Kind.BOOL) for column in self.columns)
+        """Whether an array of numbers is read as it is."""
+        return all(column.kind in (Kind.NUMBER, Kind.BOOL) and not column.origin for column in self.columns)

@@ -30,16 +30,17 @@ def learn_schema(
     """`inputs.learn_schema`, for this process's shard."""
     names = inputs.column_names(X)
     forced = frames.nominal_names(categorical_features, names)
-    if (_is_plain(X) and not forced) or sparse.issparse(X):
+    has_large_integers = any(processes.gather(inputs.has_large_integers(X)))
+    if (_is_plain(X) and not forced and not has_large_integers) or sparse.issparse(X):
         return inputs.learn_schema(X, categorical_features, guarded, workers)
     frames.refuse_repeats(names, names)
     frame = pd.DataFrame(X, copy=False).set_axis(names, axis=1)
 
-    def survey(names: list[str], every_time: bool = True) -> dict[str, Evidence]:
-        return {name: Evidence.of(name, frame[name], name in forced, every_time) for name in names}
+    def survey(names: list[str], every_value: bool = True) -> dict[str, Evidence]:
+        return {name: Evidence.of(name, frame[name], name in forced, every_value) for name in names}
 
     inquiry = Inquiry(forced, guarded, processes, concatenate)
-    schema = inquiry.schema(survey(names, every_time=False), survey, inputs.has_names(X))
+    schema = inquiry.schema(survey(names, every_value=False), survey, inputs.has_names(X))
     return schema, frames.follow_schema(frame, schema, True, workers.count)
 
 

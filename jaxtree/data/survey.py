@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtree.data import columns, frames
+from jaxtree.data import columns, contents, frames, origins
 from jaxtree.data.batches import Batches, Part
 from jaxtree.data.bins import sampled_rows
 from jaxtree.data.evidence import Evidence, Inquiry, unite
@@ -20,10 +20,10 @@ from jaxtree.runtime.threads import Workers
 def learn_schema(
     X: Batches, categorical_features: Any, guarded: bool, limit: int | None, workers: Workers, processes: Processes
 ) -> tuple[Schema, Stream]:
-    """One pass, and another over any times that need an origin. The stream holds the sample of all processes ready."""
+    """One pass, and another over columns that need an origin. The stream holds the sample of all processes ready."""
     forced = frames.nominal_names(categorical_features, list(X.names))
     evidence, sample = _survey(X, forced, sampled_rows(X.shape[0], limit, processes), workers)
-    schema = Inquiry(forced, guarded, processes, unite).schema(evidence, partial(_survey_times, X), named=True)
+    schema = Inquiry(forced, guarded, processes, unite).schema(evidence, partial(_survey_in_full, X), named=True)
     blocks = [frames.follow_schema(rows, schema, True, 1).read(EVERY) for rows in sample]
     joined = np.concatenate([block for theirs in processes.gather(blocks) for block in theirs])
     return schema, _Encoded(X, schema, Matrix(joined), workers)
@@ -47,18 +47,19 @@ def _survey(
 
 
 def _evidence(part: Part, sample: pd.DataFrame, forced: set[str], name: str) -> Evidence:
-    if name not in forced and (values := sample[name]).dtype.kind in NUMERIC:
-        # Of numbers only the type matters, and whether there are any, so they are not converted.
+    values = sample[name]
+    if name not in forced and values.dtype.kind in NUMERIC and not origins.is_long(values):
+        # Of these numbers only the type matters, and whether there are any, so they are not converted.
         cells = part.table[name]
         return Evidence(len(cells), len(cells) - cells.null_count, [values.iloc[:0]])
-    return Evidence.of(name, columns.from_arrow(part.column(name)), name in forced)
+    return Evidence.of(name, contents.from_arrow(part.column(name)), name in forced)
 
 
-def _survey_times(X: Batches, names: list[str]) -> dict[str, Evidence]:
+def _survey_in_full(X: Batches, names: list[str]) -> dict[str, Evidence]:
     evidence = {name: Evidence() for name in names}
     for part in X.parts(names):
         for name, values in part.frame().items():
-            evidence[name].add(Evidence.of(name, values, False, every_time=True))
+            evidence[name].add(Evidence.of(name, values, False, every_value=True))
     return evidence
 
 
@@ -78,7 +79,7 @@ class _Encoded(Stream):
         def encode(column: Column) -> np.ndarray:
             if column.kind is Kind.IGNORED:
                 return columns.blank(len(part.table))
-            return columns.follow(column, columns.from_arrow(part.table[column.name]))
+            return columns.follow(column, contents.from_arrow(part.table[column.name]))
 
         table = Columns(self._workers.map(encode, self._schema.columns))
         return table if part.kept.all() else table.select(np.flatnonzero(part.kept))

@@ -1,5 +1,6 @@
 """The y that users pass."""
 
+import warnings
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from sklearn.utils import column_or_1d
 from jaxtree.data.tables import is_numeric_array
 
 MAX_CLASSES = 2**16  # labels are uint16
+MANY_CLASSES = 100  # y looks like an identifier from this many classes,
+IDENTIFIER_SHARE = 0.9  # if there are this many for each row
 MAX_MAGNITUDE = 1e150  # above this a target's square, or a sum of weights times it, overflows
 NUMBER_OBJECTS = "boolean", "integer", "floating", "mixed-integer-float"  # as pandas calls them
 
@@ -61,6 +64,12 @@ class Target:
         classes, codes = _number_classes(y) if is_numeric_array(y) else _any_classes(y)
         if len(classes) > MAX_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
+        if len(classes) >= max(MANY_CLASSES, IDENTIFIER_SHARE * len(y)):
+            warnings.warn(
+                f"y has {len(classes):,} classes in {len(y):,} rows, like an identifier. The fit will be slow and "
+                "learn nothing. Check that it is the right column, and if it is a quantity, use regression.",
+                stacklevel=2,
+            )
         codes = codes.astype(np.uint16, copy=False)[self._rows]
         return Labels(classes, codes, len(getattr(y.dtype, "categories", classes)))
 

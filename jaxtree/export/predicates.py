@@ -56,7 +56,9 @@ class Predicates:
 
     def _value(self, column: Column) -> str:
         source = self._source(column)
-        if column.kind is Kind.NUMBER or (column.levels and isinstance(column.levels[0], float)):
+        if (column.kind is Kind.NUMBER and not column.origin) or (
+            column.levels and isinstance(column.levels[0], float)
+        ):
             return f"NULLIF(CAST({source} AS DOUBLE), 'NaN')"  # to DuckDB, NaN is the greatest number and not NULL
         return f"REPLACE(CAST({source} AS TEXT), 'T', ' ')" if _is_plain_date(column) else source
 
@@ -78,6 +80,6 @@ def _is_plain_date(column: Column) -> bool:
 
 
 def _bound(column: Column, threshold: float) -> str:
-    if column.kind is Kind.NUMBER:
+    if column.kind is Kind.NUMBER and not column.origin:
         return literal(threshold)
-    return literal((times.sortable_text if _is_plain_date(column) else times.last_nanosecond)(column, threshold))
+    return literal((times.sortable_text if _is_plain_date(column) else times.last_integer)(column, threshold))

@@ -1,4 +1,4 @@
-"""A threshold on a column of dates or durations, as a time again."""
+"""A threshold on a column of dates, durations or large whole numbers, as such a value again."""
 
 import math
 
@@ -10,21 +10,22 @@ from jaxtree.data.schema import Column, Kind
 SECOND = 10**9
 
 
-def last_nanosecond(column: Column, threshold: float) -> int:
-    """The latest time that goes left, from 1970 UTC or as a duration. Times were rounded to float64, so it can lie
-    a little above the threshold."""
+def last_integer(column: Column, threshold: float) -> int:
+    """The greatest whole number that goes left; for a time, in nanoseconds from 1970 UTC or as a duration. Values were
+    rounded to float64, so it can lie a little above the threshold."""
     halfway = math.floor(threshold) + int(math.nextafter(threshold, math.inf) - threshold) // 2
-    return column.origin * SECOND + (halfway if float(halfway) <= threshold else halfway - 1)
+    origin = column.origin if column.kind is Kind.NUMBER else column.origin * SECOND
+    return origin + (halfway if float(halfway) <= threshold else halfway - 1)
 
 
 def sortable_text(column: Column, threshold: float) -> str:
     """The latest date that goes left, in full: as text it sorts after every shorter spelling of itself."""
-    seconds, rest = divmod(last_nanosecond(column, threshold), SECOND)
+    seconds, rest = divmod(last_integer(column, threshold), SECOND)
     return f"{np.datetime64(seconds, 's')}.{rest:09}".replace("T", " ")
 
 
 def time_text(column: Column, threshold: float) -> str:
-    nanoseconds = last_nanosecond(column, threshold)
+    nanoseconds = last_integer(column, threshold)
     if column.origin == 0:  # training had nothing finer than float64 tells apart, so the roundest equal time will do
         floors = (nanoseconds // unit * unit for unit in (10**6, 10**3))
         nanoseconds = next((floor for floor in floors if float(floor) == threshold), nanoseconds)
