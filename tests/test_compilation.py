@@ -43,14 +43,19 @@ def test_programs_come_from_a_few_shapes_whatever_the_rows_columns_and_depth(tmp
     assert after == before
 
 
-def test_a_second_process_compiles_nothing_and_a_corrupt_entry_is_mended(tmp_path):
+def zeroed_page(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes(len(content[middle : middle + 4096])) + content[middle + 4096 :]
+
+
+def test_a_second_process_compiles_nothing_and_a_damaged_entry_is_mended(tmp_path):
     cache = tmp_path / "cache"
     assert run_script(SMALL_FIT, tmp_path, JAXTREE_CACHE=cache) == "1.0 True"
     entries = [path for path in cache.rglob("*") if path.is_file()]
     assert len(entries) >= 2
     assert os.name != "posix" or not cache.stat().st_mode & 0o077
     for index, path in enumerate(entries):
-        path.write_bytes(b"not a program" if index % 2 else path.read_bytes()[:-40])
+        path.write_bytes(zeroed_page(path.read_bytes()) if index % 4 else path.read_bytes()[:-40])
     assert run_script(SMALL_FIT, tmp_path, JAXTREE_CACHE=cache) == "1.0 True"
     assert run_script(SMALL_FIT, tmp_path, JAXTREE_CACHE=cache) == "1.0 False"
 
@@ -110,10 +115,24 @@ def test_with_the_cache_off_nothing_is_written(install):
 
 
 @pytest.mark.usefixtures("model_file")
-def test_a_corrupt_loop_is_compiled_again(install):
-    run_installed(PREDICT_AND_SCORE, install)
-    entries = list(install.parent.rglob("*.nb[ic]"))
-    assert entries
-    for path in entries:
-        path.write_bytes(path.read_bytes()[:100])
-    assert run_installed(PREDICT_AND_SCORE, install) == "[3 5] [0.5]"
+def test_an_edit_outdates_only_the_code_that_imports_it(install):
+    def compiled_after_editing(module):
+        before = set(install.parent.rglob("*.compiled"))
+        with (install / module).open("a") as source:
+            source.write("# edited\n")
+        assert run_installed(PREDICT_AND_SCORE, install) == "[3 5] [0.5]"
+        return {path.name.split("-")[0] for path in set(install.parent.rglob("*.compiled")) - before}
+
+    assert compiled_after_editing("cli/commands.py") == {"loop", "program"}  # the first run
+    assert compiled_after_editing("cli/commands.py") == set()
+    assert compiled_after_editing("kernels/numba/intrinsics.py") == {"loop"}
+
+
+@pytest.mark.usefixtures("model_file")
+def test_a_release_that_moves_private_names_costs_only_time(tmp_path):
+    moved = """
+        import jax, jaxlib.xla_client, numba.core.compiler
+        jax.devices()
+        del jaxlib.xla_client.make_cpu_client, numba.core.compiler.CompileResult._reduce
+"""
+    assert run_script(moved + PREDICT_AND_SCORE, tmp_path, JAXTREE_CACHE=tmp_path / "cache") == "[3 5] [0.5]"

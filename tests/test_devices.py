@@ -12,7 +12,7 @@ from scripts import run_script
 
 from jaxtree import bin_dataset
 from jaxtree.runtime import devices
-from jaxtree.runtime.devices import GPU_CELLS, PREALLOCATE, place
+from jaxtree.runtime.devices import PREALLOCATE, place
 
 CARD = SimpleNamespace(platform="gpu", process_index=0, client=SimpleNamespace(process_index=lambda: 0))
 
@@ -69,13 +69,12 @@ def started(monkeypatch):
         return [CARD]
 
     monkeypatch.delenv(PREALLOCATE, raising=False)
-    monkeypatch.setattr(devices, "_has_plugin", lambda: True)
     monkeypatch.setattr(jax, "local_devices", local_devices)
     return seen
 
 
-def test_auto_takes_the_gpu_for_a_large_table_without_preallocating_it(started):
-    placement = place("auto", "auto", GPU_CELLS)
+def test_a_gpu_is_started_without_preallocating_it(started):
+    placement = place("gpu", "auto")
     assert (placement.kernel, placement.platform, placement.device) == ("xla", "gpu", CARD)
     assert started == ["false"] and PREALLOCATE not in os.environ
 
@@ -86,26 +85,25 @@ def test_auto_takes_the_gpu_for_a_large_table_without_preallocating_it(started):
 )
 def test_a_small_table_on_a_gpu_is_fitted_on_that_gpu(started, device, kernel, stays):
     second = SimpleNamespace(**vars(CARD), id=1)
-    assert place(device, kernel, 1, second) == (("xla", (second,)) if stays else ("numba", ()))
+    assert place(device, kernel, second) == (("xla", (second,)) if stays else ("numba", ()))
 
 
 def test_a_jax_array_and_its_dataset_say_where_they_lie():
     X = jax.device_put(np.eye(3, dtype=np.float32), jax.devices("cpu")[0])
-    data = bin_dataset(X, [0, 1, 1])
+    data = bin_dataset(X, [0, 1, 1], kernel="xla")
     with mock.patch.object(devices, "place") as spy:
         for table in X, data, np.eye(3):
             devices.place_for(table, "auto", "auto")
-    assert [call.args[2:] for call in spy.call_args_list] == [(9, X.device), (9, X.device), (9, None)]
+    assert [call.args[2] for call in spy.call_args_list] == [X.device, X.device, None]
 
 
-def test_bin_dataset_takes_the_gpu_for_a_large_table(monkeypatch):
-    monkeypatch.setattr(devices, "GPU_CELLS", 9)
-    monkeypatch.setattr(devices, "_has_plugin", lambda: True)
-    with mock.patch.object(devices, "_first_gpu", return_value=()) as first_gpu:
-        bin_dataset(np.eye(2), [0, 1])
-        assert not first_gpu.called
-        bin_dataset(np.eye(3), [0, 1, 1])
-        assert first_gpu.called
+@pytest.mark.parametrize(
+    ("device", "free", "platform"), [("auto", 8 << 30, "gpu"), ("auto", 1 << 30, "cpu"), ("gpu", 1 << 30, "gpu")]
+)
+def test_auto_leaves_a_gpu_that_is_too_full(monkeypatch, device, free, platform):
+    memory = {"bytes_limit": 16 << 30, "bytes_in_use": (16 << 30) - free}
+    monkeypatch.setattr(devices, "device_of", lambda _: SimpleNamespace(**vars(CARD), memory_stats=lambda: memory))
+    assert devices.place_for(SimpleNamespace(shape=(10**7, 28)), device, "auto").platform == platform
 
 
 def test_the_users_own_preallocation_stands(started, monkeypatch):
@@ -114,21 +112,20 @@ def test_the_users_own_preallocation_stands(started, monkeypatch):
     assert started == ["true"] and os.environ[PREALLOCATE] == "true"
 
 
-@pytest.mark.parametrize(
-    "request_", [("auto", "auto", GPU_CELLS - 1), ("cpu", "auto", 2**40), ("auto", "numba", 2**40)]
-)
-def test_no_backend_starts_for_a_fit_that_stays_on_the_host(started, request_):
-    assert place(*request_) == ("numba", ())
+@pytest.mark.parametrize(("device", "kernel"), [("auto", "auto"), ("cpu", "auto"), ("auto", "numba")])
+def test_host_data_of_any_size_stays_on_the_host_and_starts_no_backend(started, device, kernel):
+    assert devices.place_for(SimpleNamespace(shape=(10**9, 100)), device, kernel) == ("numba", ())
     assert not started
 
 
-def test_without_a_gpu_auto_stays_on_the_cpu_and_gpu_says_what_to_install(started, monkeypatch):
+@pytest.mark.parametrize(("has_plugin", "advice"), [(False, r"\.\[cuda\].*cuda12"), (True, "driver is too old")])
+def test_a_gpu_that_cannot_start_says_why(monkeypatch, has_plugin, advice):
     def none(backend):
-        raise RuntimeError("Unknown backend")
+        raise RuntimeError("The driver is too old" if backend == "cuda" else "Unknown backend")
 
+    monkeypatch.setattr(devices, "_has_plugin", lambda: has_plugin)
     monkeypatch.setattr(jax, "local_devices", none)
-    assert place("auto", "auto", GPU_CELLS).kernel == "numba"
-    with pytest.raises(ValueError, match=r"\.\[cuda\]"):
+    with pytest.raises(ValueError, match=advice):
         place("gpu", "auto")
 
 

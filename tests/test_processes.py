@@ -169,11 +169,14 @@ def test_a_fit_leaves_its_inputs_and_no_thread_or_warning(kernel):
         (jax.debug_infs, True),
         (jax.disable_jit, True),
         (jax.transfer_guard, "disallow"),
+        (jax.transfer_guard_host_to_device, "disallow_explicit"),
+        (jax.no_tracing, True),
+        (lambda name: jax.set_mesh(jax.make_mesh((1,), (name,))), "mine"),
     ],
-    ids=["x64", "rank", "dtype", "nans", "infs", "no jit", "transfers"],
+    ids=["x64", "rank", "dtype", "nans", "infs", "no jit", "transfers", "uploads", "no tracing", "mesh"],
 )
-def test_a_fit_works_under_the_callers_jax_settings(setting, value):
+def test_a_fit_works_under_the_callers_jax_settings(setting, value, kernel):
     X, y = table(200)
     with setting(value):
-        tree = Classifier().fit(X, y).tree_
-    assert_same_tree(tree, Classifier().fit(X, y).tree_)
+        tree = Classifier(max_depth=2, kernel=kernel).fit(X, y).tree_
+    assert_same_tree(tree, Classifier(max_depth=2).fit(X, y).tree_)

@@ -1,11 +1,11 @@
 """Which devices and kernel a fit runs on."""
 
 import importlib.util
-import math
 import os
 import sys
 import threading
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxtree.runtime import forks
@@ -13,7 +13,10 @@ from jaxtree.runtime import forks
 if TYPE_CHECKING:
     import jax
 
-GPU_CELLS = 1 << 28  # device="auto" leaves a smaller table on the CPU, which is done before a GPU has compiled
+# Generous bounds on the GPU memory that a fit takes beside its table: bins, each row's state, and histograms.
+BYTES_PER_VALUE = 8
+BYTES_PER_ROW = 128
+BYTES_PER_FIT = 2 << 30
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 _starting = threading.Lock()
@@ -40,20 +43,21 @@ class Placement(NamedTuple):
 
 def place_for(X: Any, device: Any, kernel: str) -> Placement:
     """Where to bin or fit a table, or a BinnedDataset."""
-    return place(device, kernel, math.prod(getattr(X, "shape", [0])), device_of(getattr(X, "narrow", X)))
+    home = device_of(getattr(X, "narrow", X))
+    if device == "auto" and home and not _has_capacity(home, *X.shape):
+        home = None
+    return place(device, kernel, home)
 
 
-def place(device: Any, kernel: str, n_cells: int = 0, home: "jax.Device | None" = None) -> Placement:
-    """Settle `device="auto"` and `kernel="auto"`, for a table of `n_cells` rows × features that lies on `home`."""
+def place(device: Any, kernel: str, home: "jax.Device | None" = None) -> Placement:
+    """Settle `device="auto"` and `kernel="auto"` for a table that lies on `home`. Host data stays on the host."""
     forks.begin_fit()
     if not isinstance(device, str):
         devices = _checked(device if isinstance(device, Sequence) else [device])
     elif home and home.platform == "gpu" and device != "cpu" and kernel != "numba":
         devices = (home,)
     elif device == "gpu":
-        devices = _first_gpu(required=True)
-    elif device == "auto" and kernel != "numba" and n_cells >= GPU_CELLS and _has_plugin():
-        devices = _first_gpu(required=False)
+        devices = (first_gpu(),)
     else:
         devices = ()
     suits_numba = len(devices) < 2 and all(one.platform == "cpu" for one in devices)
@@ -97,21 +101,50 @@ def local_devices(platform: str) -> "list[jax.Device]":
                 del os.environ[PREALLOCATE]
 
 
+@cache
+def host_device() -> "jax.Device":
+    """A CPU device of our own. JAX's queues the calls of all threads behind one another, and would start the GPUs."""
+    try:
+        from jaxlib.xla_client import make_cpu_client
+
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+    except (ImportError, AttributeError, TypeError):  # the function is private to jaxlib, and may move or change
+        return local_devices("cpu")[0]
+    return client.devices()[0]
+
+
+def first_gpu() -> "jax.Device":
+    """Or a ValueError that says why there is none."""
+    errors = []
+    # JAX gives the reason why CUDA did not start only when asked for it by name. "gpu" covers other makers' cards.
+    for platform in ("cuda", "gpu"):
+        try:
+            return local_devices(platform)[0]
+        except RuntimeError as error:
+            errors.append(error)
+    if _has_plugin():
+        raise ValueError(
+            f'device="gpu", but JAX could not start one: {errors[0]}\n'
+            "Check that nvidia-smi lists the card. The cuda extra needs driver 580 or later, and cuda12 needs 525."
+        ) from errors[0]
+    raise ValueError(
+        'device="gpu", but JAX has no GPU plugin. On Linux with an NVIDIA card, run '
+        "pip install '.[cuda]' in a clone of jaxtree, or '.[cuda12]' if the driver is older than 580."
+    ) from errors[0]
+
+
 def _has_plugin() -> bool:
-    """JAX reaches GPUs through plugins only, and looking for one starts nothing."""
+    """JAX reaches GPUs through plugins only."""
     return importlib.util.find_spec("jax_plugins") is not None
 
 
-def _first_gpu(required: bool) -> "tuple[jax.Device, ...]":
-    try:
-        return (local_devices("gpu")[0],)
-    except RuntimeError as error:
-        if not required:
-            return ()
-        raise ValueError(
-            'device="gpu", but JAX finds no GPU. With an NVIDIA card, install the CUDA extra: '
-            "pip install '.[cuda]' in a clone of jaxtree."
-        ) from error
+def _has_capacity(device: "jax.Device", n_rows: int, n_features: int) -> bool:
+    """Whether a fit would find enough free memory there, as far as the device tells."""
+    memory = device.memory_stats() or {}
+    if not memory.get("bytes_limit"):
+        return True
+    needed = BYTES_PER_FIT + n_rows * (BYTES_PER_ROW + n_features * BYTES_PER_VALUE)
+    return needed <= memory["bytes_limit"] - memory["bytes_in_use"]
 
 
 def _checked(devices: "Sequence[jax.Device]") -> "tuple[jax.Device, ...]":

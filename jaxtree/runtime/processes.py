@@ -139,7 +139,7 @@ def _all_gather(message: bytes, size: int) -> list[bytes]:
     import jax
     from jax.experimental import multihost_utils
 
-    from jaxtree.runtime.programs import exact
+    from jaxtree.runtime.scopes import exact
 
     try:
         with exact():

@@ -6,76 +6,70 @@ its branches from that variant.
 
 import contextlib
 import functools
+import pickle
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 
 from jaxtree.runtime import cache
+from jaxtree.runtime.fingerprints import fingerprint, is_ours, source_digest
 
-_SOURCES = (
-    "kernels/numba/*.py",
-    "kernels/family.py",
-    "kernels/frames.py",
-    "kernels/interface.py",
-    "grow/draws.py",
-    "hashing.py",
-    "prune/*.py",
-    "split/candidates.py",
-    "split/choice.py",
-    "split/scores.py",
-    "tree.py",
-)
 _compile: Any = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 
-class _Locator(InTreeCacheLocator):
-    """Numba would miss an edit to a helper in another file, so all the loops of one source share a folder."""
+class _Cache:
+    """Takes the place of Numba's cache, which misses an edit to a helper in another file and runs damaged entries.
 
-    def __init__(self, function: Callable[..., Any], source: str) -> None:
-        super().__init__(function, source)
-        self._cache_path = str(_folder())
+    Numba has no public interface for this. If a private name moves, the kernel is compiled in each process.
+    """
 
-    def get_source_stamp(self) -> str:
-        return cache.source_digest(*_SOURCES)
+    cache_path = None  # read by a kernel's `stats`
 
-
-class _Cache(FunctionCache):
-    """Numba's cache, kept beside the JAX programs. A damaged entry or a full disk only means compiling again."""
-
-    class _impl_class(CompileResultCacheImpl):
-        _locator_classes = [_Locator]  # noqa: RUF012
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._source = source_digest(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # The public method first imports all that Numba can compile, which takes longer than most fits.
-            found = self._load_overload(signature, context)
-            # Two processes that compile different variants at once can write them to the same file.
-            return found if found and found.signature.args == tuple(signature) else None
-        except Exception:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
+        with contextlib.suppress(Exception):
+            path = self._entry(signature, context.codegen())
+            if path and (content := cache.read(path)):
+                found = numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(content))
+                # Named tuples of two modules can have one name, and so one entry.
+                if found.signature.args == tuple(signature):
+                    return found
+        return None
 
-    def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(*arguments)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            path = self._entry(signature, compiled.codegen)
+            if path and not compiled.library.has_dynamic_globals:  # addresses, which hold in this process only
+                cache.write(path, numba.core.serialize.dumps(compiled._reduce()))
 
-
-@functools.cache
-def _folder() -> Path | None:
-    folder = cache.private_folder()
-    return folder and folder / f"loops-{cache.source_digest(*_SOURCES)}"
+    def _entry(self, signature: Any, codegen: Any) -> Path | None:
+        function = self._function
+        captured = [cell.cell_contents for cell in function.__closure__ or ()]
+        facts = (
+            self._source,
+            function.__module__,
+            function.__qualname__,
+            fingerprint([getattr(value, "py_func", value) for value in captured]),
+            [str(argument) for argument in signature],
+            codegen.magic_tuple(),  # the processor
+            sys.implementation.cache_tag,
+            numba.__version__,
+            numba.config.BOUNDSCHECK,  # type: ignore[attr-defined]
+        )
+        return cache.entry(f"loop-{function.__name__}", facts)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, to run without the GIL."""
     compiled = _compile(function, nogil=True)
-    if _folder():
-        with contextlib.suppress(RuntimeError):  # the folder cannot be written to
-            compiled._cache = _Cache(function)
+    if is_ours(function.__module__):
+        compiled._cache = _Cache(function)
     return compiled
 
 
