@@ -1,7 +1,8 @@
 """A fitted tree as flat arrays."""
 
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, wraps
 from itertools import pairwise
 
 import numpy as np
@@ -24,12 +25,25 @@ STAY = -1  # the row stops here and takes this node's output
 SPREAD = -2  # the row takes every branch, in proportion to the children's weights (C4.5)
 
 
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _derived(compute: Callable[["Tree"], np.ndarray]) -> "cached_property[np.ndarray]":
+    """An array that is worked out on first use, and is as read-only as those that it comes from."""
+    return cached_property(wraps(compute)(lambda tree: _read_only(compute(tree))))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree:
     """Nodes are numbered breadth first from the root at 0, so a node's children are neighbours and follow it.
 
     Branch `b` of node `i` leads to node `first_child[i] + b`. Each array has one item a node, but for `level` and
     `level_branch`, which list `n_levels[i]` items for each node in turn.
+
+    The arrays are read-only. The kernels keep packed copies of them, which would miss an edit, and check no bounds.
     """
 
     kind: np.ndarray  # int8
@@ -47,13 +61,23 @@ class Tree:
     weighted_n_node_samples: np.ndarray  # float64
     level: np.ndarray  # int32: the codes of the levels that a subset or multiway node saw, ascending
     level_branch: np.ndarray  # int32: the branch of each
+    # float64 [nodes, classes]: the rows of each class, where weights hide them. Otherwise it has no columns.
+    class_rows: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        if not self.class_rows.size:
+            vars(self)["class_rows"] = np.empty((self.node_count, 0))
+        vars(self).update({name: _read_only(array) for name, array in self.__getstate__().items()})
 
     def __repr__(self) -> str:
         return f"Tree(node_count={self.node_count}, n_leaves={self.n_leaves}, max_depth={self.max_depth})"
 
     def __getstate__(self) -> dict[str, np.ndarray]:
         """The arrays that define the tree, without those derived from them."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __setstate__(self, state: dict[str, np.ndarray]) -> None:
+        Tree.__init__(self, **state)
 
     @property
     def node_count(self) -> int:
@@ -72,39 +96,39 @@ class Tree:
         """`output` in scikit-learn's shape, [nodes, 1, outputs]."""
         return self.output[:, None, :]
 
-    @property
+    @_derived
     def children_left(self) -> np.ndarray:
         return np.where(self.is_leaf, NO_CHILD, self.first_child)
 
-    @property
+    @_derived
     def children_right(self) -> np.ndarray:
         """Each node's last child. A multiway node has more between this and `children_left`."""
         return np.where(self.is_leaf, NO_CHILD, self.first_child + self.n_children - 1)
 
-    @cached_property
+    @_derived
     def is_leaf(self) -> np.ndarray:
         return self.kind == LEAF
 
-    @cached_property
+    @_derived
     def vote(self) -> np.ndarray:
         """The index of each node's heaviest class; of several, the first."""
         return self.output.argmax(1)
 
-    @cached_property
+    @_derived
     def first_child(self) -> np.ndarray:
         return 1 + ragged.offsets(self.n_children)[:-1]
 
-    @cached_property
+    @_derived
     def parent(self) -> np.ndarray:
         """Each node's parent; -1 for the root."""
         return np.concatenate([[-1], ragged.owners(self.n_children)])
 
-    @cached_property
+    @_derived
     def level_start(self) -> np.ndarray:
         """Node `i` owns `level[level_start[i] : level_start[i + 1]]`."""
         return ragged.offsets(self.n_levels)
 
-    @cached_property
+    @_derived
     def depth_start(self) -> np.ndarray:
         """The nodes at depth `d` are `range(depth_start[d], depth_start[d + 1])`."""
         starts = [0, 1]
@@ -117,9 +141,17 @@ class Tree:
         """The start and stop of the nodes at each depth below the root, from the top down."""
         return list(pairwise(self.depth_start[1:].tolist()))
 
-    @cached_property
+    @_derived
     def depth(self) -> np.ndarray:
         return ragged.owners(np.diff(self.depth_start))
+
+    def rows_by_class(self) -> np.ndarray | None:
+        """[nodes, classes], whatever the rows weigh. None if they had weights and were not counted."""
+        if self.class_rows.size:
+            return self.class_rows
+        if np.array_equal(self.weighted_n_node_samples, self.n_node_samples):
+            return np.rint(self.output * self.n_node_samples[:, None])
+        return None
 
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])

@@ -74,6 +74,8 @@ def _check_totals(tree):
 
 def assert_same_tree(tree, other, but=(), rtol=0.0):
     """By default to the last bit."""
+    if "n_node_samples" in but or not (tree.class_rows.size and other.class_rows.size):
+        but = [*but, "class_rows"]  # only a single tree that was fitted with weights has them
     for field in fields(tree):
         if field.name not in but:
             found, wanted = getattr(tree, field.name), getattr(other, field.name)

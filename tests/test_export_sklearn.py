@@ -1,12 +1,22 @@
 """The scikit-learn copy, in scikit-learn and in the tools that it is for."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import datasets, tree
+from sklearn import datasets, ensemble, tree
 
-from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, to_sklearn
+from jaxtree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ID3Classifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    to_sklearn,
+)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +36,19 @@ def test_the_copy_is_the_same_tree(kind, dtype):
     assert_array_equal(copy.apply(X), model.apply(X))
     assert_array_equal(copy.predict(X), model.predict(X))
     assert_allclose(copy.predict_proba(X), model.predict_proba(X))
+    assert_allclose(copy.feature_importances_, model.feature_importances_)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_the_copy_is_the_same_forest(kind):
+    X, y = datasets.load_wine(return_X_y=True, as_frame=True)
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.1).astype(np.float32)
+    model = kind(5, random_state=0).fit(X, y * 2 + 3)
+    copy = pickle.loads(pickle.dumps(to_sklearn(model, X)))
+    assert type(copy) is getattr(ensemble, kind.__name__)
+    assert_array_equal(copy.apply(X), model.apply(X))
+    assert_allclose(copy.predict(X), model.predict(X))
     assert_allclose(copy.feature_importances_, model.feature_importances_)
 
 
@@ -66,11 +89,12 @@ def test_other_splits_are_refused():
         to_sklearn(C45Classifier().fit(np.array([[0, 0, 0, 1, 1, 1, np.nan]]).T, [0, 0, 0, 1, 1, 1, 1]))
 
 
-def test_shap_explains_the_models_own_output(wine):
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(max_depth=3), RandomForestClassifier(3)], ids=repr)
+def test_shap_explains_the_models_own_output(wine, model):
     import shap
 
     X, y = wine
-    model = DecisionTreeClassifier(max_depth=3).fit(X, y)
+    model.fit(X, y)
     explainer = shap.TreeExplainer(to_sklearn(model))
     assert_allclose(explainer.shap_values(X).sum(1) + explainer.expected_value, model.predict_proba(X), atol=1e-9)
 

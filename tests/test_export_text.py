@@ -9,13 +9,14 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from random_tables import Spec, make_table
 from sklearn import datasets
 from sklearn.exceptions import NotFittedError
 
 import jaxtree
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
-EXPORTS = ["export_text", "export_rules", "export_graphviz", "export_sql", "to_dict", "to_sklearn"]
+EXPORTS = ["export_text", "export_rules", "export_graphviz", "export_sql", "to_dict"]
 AWKWARD = ["<b>&lt;", 'say "x"', "back\\Nslash", "{a|b}", "高级", "$1 to $2"]
 
 
@@ -136,11 +137,50 @@ def test_rules_test_a_column_once():
     X = pd.DataFrame({"x": [1, 1, 1, 2, 2, 3, 3, np.nan]})
     rules = jaxtree.export_rules(DecisionTreeClassifier().fit(X, list("aaabbcac")))
     assert rules.to_numpy().tolist() == [
-        ["x <= 1.5", "a", 3, 3 / 8, 1],
-        ["1.5 < x <= 2.5", "b", 2, 2 / 8, 1],
-        ["x > 2.5", "a", 2, 2 / 8, 0.5],
-        ["x is missing", "c", 1, 1 / 8, 1],
+        ["x <= 1.5", "a", 3, 3 / 8, 1, 2, 3, 0, 0],
+        ["1.5 < x <= 2.5", "b", 2, 2 / 8, 1, 4, 0, 2, 0],
+        ["x > 2.5", "a", 2, 2 / 8, 0.5, 1, 1, 0, 1],
+        ["x is missing", "c", 1, 1 / 8, 1, 4, 0, 0, 1],
     ]
+
+
+RARE = np.repeat([[0.0], [1]], [900, 100], axis=0), np.repeat(["no", "yes", "no", "yes"], [880, 20, 35, 65])
+
+
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, ID3Classifier, C45Classifier])
+def test_a_share_of_rows_is_not_one_of_weight(kind):
+    model = kind(class_weight={"yes": 10}).fit(*RARE)
+    assert "-> yes  (65% of 100 rows, 94.9% of weight 685)" in jaxtree.export_text(model)
+    assert jaxtree.export_rules(model).iloc[1, 2:].to_dict() == pytest.approx(
+        {"rows": 100, "support": 0.1, "confidence": 0.65, "lift": 0.65 / 0.085}
+        | {"rows of no": 35, "rows of yes": 65, "probability": 650 / 685, "weight": 685}
+    )
+
+
+def test_balanced_weights_that_sum_to_the_rows_are_still_weights():
+    model = DecisionTreeClassifier(class_weight="balanced").fit([[0]] * 4, [0, 0, 0, 1])
+    assert jaxtree.export_text(model) == "all rows -> 0  (75% of 4 rows, 50% of weight 4)\n"
+
+
+def test_rows_are_counted_by_class_under_any_weights_and_after_pruning():
+    rng = np.random.default_rng(0)
+    X, y = make_table(rng, 400, [Spec("number", 30, 0.1), Spec("text", 5, 0.1)], 3)
+    weight = rng.integers(0, 4, 400) * 0.7
+    model = DecisionTreeClassifier(max_depth=6).fit(X, y, weight)
+    for each in model, model.prune(0.01):
+        expected = each.decision_path(X[weight > 0]).T @ (np.asarray(y)[weight > 0, None] == model.classes_)
+        assert each.tree_.rows_by_class().tolist() == expected.tolist()
+
+
+def test_c45_counts_the_fractions_of_rows_that_it_spreads():
+    X, y = np.array([[1] * 6 + [2] * 3 + [np.nan]]).T, [0] * 6 + [1] * 3 + [0]
+    text = jaxtree.export_text(C45Classifier(class_weight={1: 2}).fit(X, y))
+    assert "-> 1  (85.7% of 3.5 rows, 92.3% of weight 6.5)" in text
+
+
+def test_a_forests_tree_claims_no_share_of_rows():
+    tree = jaxtree.RandomForestClassifier(1, random_state=0).fit(*RARE).estimators_[0]
+    assert re.match(r"all rows  \(no, \d+ rows, [\d.]+% of weight 1,000\)", jaxtree.export_text(tree))
 
 
 def test_each_rule_selects_the_rows_of_its_leaf():

@@ -48,6 +48,16 @@ def test_a_tree_shows_its_splits_and_shares(petals):
     assert_allclose([share.get_width() / track.get_width() for share in shares], 1 / 3)
 
 
+def test_a_box_says_what_its_numbers_are():
+    X = pd.DataFrame({"gain": [0, 0, 0, 0, 1]})
+    ax = jaxtree.plot_tree(DecisionTreeClassifier(class_weight={">50K": 4}).fit(X, ["<=50K"] * 3 + [">50K"] * 2))
+    assert texts(ax.texts)[:4] == ["gain", "predicts >50K", "40% of 5 rows", "72.7% of weight 11"]
+    track, *shares = ax.patches[1:4]
+    assert_allclose([share.get_width() / track.get_width() for share in shares], [0.6, 0.4])
+    ax = jaxtree.plot_tree(DecisionTreeRegressor().fit(X, [1, 1, 5, 5, 20]))
+    assert texts(ax.texts)[4:7] == ["mean = 3", "standard deviation 2", "4 rows"]
+
+
 @pytest.mark.parametrize("own_axes", [False, True])
 @pytest.mark.parametrize("model", [ID3Classifier(), DecisionTreeRegressor()], ids=repr)
 def test_nothing_in_a_tree_overlaps_or_is_cut_off(model, own_axes):

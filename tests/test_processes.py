@@ -50,14 +50,19 @@ def test_joblibs_workers_grow_the_same_tree_on_their_share_of_the_cores(backend,
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     X, y = table(3_000)
     here = Classifier().fit(X, y)
+
+    def fit(*arguments):
+        model = Classifier().fit(*arguments)
+        return model, model.fit_report_  # which a pickled model leaves behind
+
     # Arrays above max_nbytes arrive as read-only memory maps.
     with joblib.Parallel(2, backend, max_nbytes=100) as parallel:
-        fitted = parallel(joblib.delayed(Classifier().fit)(X, y, np.ones(len(y))) for _ in range(2))
+        fitted = parallel(joblib.delayed(fit)(X, y, np.ones(len(y))) for _ in range(2))
         predictions = parallel(joblib.delayed(here.predict)(X) for _ in range(2))
-    for model, found in zip(fitted, predictions, strict=True):
+    for (model, report), found in zip(fitted, predictions, strict=True):
         assert_same_tree(model.tree_, here.tree_)
         assert_array_equal(found, here.predict(X))
-        assert model.fit_report_.threads <= max(1, joblib.cpu_count() // 2)
+        assert report.threads <= max(1, joblib.cpu_count() // 2)
 
 
 IN_A_FORK = """

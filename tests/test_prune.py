@@ -113,8 +113,7 @@ def test_a_pruned_model_shares_nothing_that_can_change():
     for pruned in model.prune(0), model.prune_reduced_error(X, y):
         assert not hasattr(pruned, "cv_results_") and not hasattr(pruned, "ccp_alpha_")
         assert pruned.fit_report_.stages["prune"] > model.fit_report_.stages["prune"]
-        for array in pruned.classes_, *pruned.tree_.__getstate__().values():
-            array[...] = 7
+        pruned.classes_[...] = 7
         pruned.class_weight.clear()
         pruned.fit_report_.levels.clear()
     assert model.class_weight == {0: 2} and model.fit_report_ == before.fit_report_

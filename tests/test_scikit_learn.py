@@ -131,6 +131,11 @@ def test_a_model_survives_pickling_cloning_and_refitting(make):
     assert model.n_features_in_ == 3 and not hasattr(model, "feature_names_in_")
 
 
+def test_no_categorical_features_is_the_default():
+    X, y = mixed()
+    assert_same_tree(*(DecisionTreeClassifier(**one).fit(X, y).tree_ for one in ({}, {"categorical_features": None})))
+
+
 def test_a_pickle_holds_no_rows():
     X = np.random.default_rng(0).random((50_000, 2))
     assert len(pickle.dumps(DecisionTreeClassifier(max_depth=1).fit(X, X[:, 0] > 0.5))) < 5_000

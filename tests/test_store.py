@@ -3,6 +3,7 @@
 import datetime as dt
 import enum
 import os
+import pickle
 import stat
 from dataclasses import fields
 from decimal import Decimal
@@ -44,12 +45,25 @@ def test_a_model_comes_back_whole(name, reloaded):
     loaded, new = reloaded(model), make_new_rows(rng, 200, SPECS)
     assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys()
     assert loaded.get_params() == model.get_params()
-    for attribute in ("schema_", "fit_report_", "target_name_", "reading_"):
+    for attribute in ("schema_", "target_name_", "reading_"):
         assert getattr(loaded, attribute) == getattr(model, attribute)
     for before, after in zip(*(getattr(each, "trees_", None) or [each.tree_] for each in (model, loaded)), strict=True):
         for field in fields(Tree):
             assert_array_equal(getattr(after, field.name), getattr(before, field.name), strict=True)
     assert_array_equal(loaded.predict(new), model.predict(new), strict=True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_equal_fits_give_equal_bytes(name, tmp_path):
+    X, y = make_table(np.random.default_rng(0), 100, SPECS, 3)
+    options = {"n_estimators": 3, "random_state": 0} if "Forest" in name else {}
+    used, fresh = (getattr(jaxtree, name)(**options).fit(X, y) for _ in range(2))
+    used.predict(X)
+    used.save(tmp_path / "used")
+    fresh.save(tmp_path / "fresh")
+    assert (tmp_path / "used").read_bytes() == (tmp_path / "fresh").read_bytes()
+    assert pickle.dumps(used) == pickle.dumps(fresh)
+    assert used.fit_report_.seconds > 0
 
 
 def test_the_results_of_pruning_and_of_bagging_are_kept(reloaded):

@@ -18,7 +18,7 @@ SPECS = [Spec("number", 9, 0.1), Spec("text", 4, 0.1), Spec("ordinal", 3)]
 @pytest.fixture
 def path(tmp_path):
     X, y = make_table(np.random.default_rng(0), 80, SPECS)
-    jaxtree.ID3Classifier(max_depth=3).fit(X, y).save(tmp_path / "broken")
+    jaxtree.ID3Classifier(max_depth=3).fit(X, y, np.full(80, 2)).save(tmp_path / "broken")
     return tmp_path / "broken"
 
 
@@ -44,7 +44,7 @@ def test_a_file_cut_or_changed_anywhere(path):
 
 def test_other_files(path):
     whole, pickled = path.read_bytes(), pickle.dumps(jaxtree.load(path))
-    refused(path, whole[:8] + b"\2" + whole[9:], "format 2.*newer")
+    refused(path, whole[:8] + b"\3" + whole[9:], "format 3.*newer")
     refused(path, pickled, "not a file that jaxtree saved")
     with pytest.raises(FileNotFoundError):
         jaxtree.load(path.with_name("absent"))

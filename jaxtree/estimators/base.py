@@ -2,9 +2,11 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import wraps
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,6 +22,7 @@ from jaxtree.intake.binning import Intake
 from jaxtree.predict import map_blocks
 from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
+from jaxtree.runtime.report import FitReport
 from jaxtree.store import checks
 from jaxtree.tree import Tree
 
@@ -28,6 +31,27 @@ if TYPE_CHECKING:
 
 
 Predictions: TypeAlias = "np.ndarray | jax.Array"  # JAX's only for a JAX array that is traversed on its device
+
+
+# The kernels trust these to fit one another, so each is set once, by a fit.
+SET_ONCE = "schema_", "tree_", "trees_"
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def of_one_fit(method: Method) -> Method:
+    """The method needs a fitted model, and sees that one fit throughout, even if another thread fits the model again.
+
+    `fit` replaces the model's `__dict__` in one step, and the method runs on a twin that keeps the old one.
+    """
+
+    @wraps(method)
+    def on_twin(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        twin = self._with_state(self.__dict__)
+        twin._require_fit()
+        return method(twin, *args, **kwargs)
+
+    return cast(Method, on_twin)
 
 
 class Estimator(BaseEstimator, ABC):
@@ -67,8 +91,7 @@ class Estimator(BaseEstimator, ABC):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
                     weights, settings = self._weigh(data, weights), self._settings(data)
             # A fit that fails leaves the model as it was.
-            fitted = type(self).__new__(type(self))
-            fitted.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+            fitted = self._with_state({name: value for name, value in vars(self).copy().items() if name[-1] != "_"})
             fitted._describe(data)
             means = intake.placement, intake.workers, intake.report
             fitted._train(Training(data, weights, settings, *means, bool(self.verbose)))
@@ -76,11 +99,11 @@ class Estimator(BaseEstimator, ABC):
         self.__dict__ = fitted.__dict__
         return self
 
+    @of_one_fit
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, which `jaxtree.load` reads."""
         from jaxtree.store import model
 
-        self._require_fit()
         name = type(self).__name__
         if not type(self).__module__.startswith(f"{__package__}."):
             raise TypeError(f"Cannot save a {name}: a model file holds jaxtree's own estimators only. Use pickle.")
@@ -89,6 +112,11 @@ class Estimator(BaseEstimator, ABC):
             model.write(path, name, self.get_params(deep=False), self.__getstate__())
         except ValueError as error:
             raise ValueError(f"Cannot save {fspath(path)}: {error}") from error
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        model = object.__new__(type(self))
+        model.__dict__ = state
+        return model
 
     def _check_state(self) -> None:
         """Raise ValueError unless the trees are valid, and suit the columns and the classes."""
@@ -120,8 +148,8 @@ class Estimator(BaseEstimator, ABC):
         return len(self.schema_)
 
     @property
+    @of_one_fit
     def feature_names_in_(self) -> np.ndarray:
-        self._require_fit()
         if not self.schema_.named:
             raise AttributeError("The model was fitted on columns without names.")
         return np.array(self.schema_.names, object)
@@ -136,17 +164,15 @@ class Estimator(BaseEstimator, ABC):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        self._require_fit()
         table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs)
         return map_blocks(work, table, self.n_jobs, len(self._trees))
 
     @property
-    def _trees(self) -> list[Tree]:
+    def _trees(self) -> Sequence[Tree]:
         return vars(self).get("trees_") or [vars(self)["tree_"]]
 
     def _on_device(self, X: Any) -> Any:
         """A `Predictor`, if X is to be traversed on the device that holds it."""
-        self._require_fit()
         home = device_of(X)
         if home is None or (home.platform == "cpu" and self.kernel != "xla"):
             return None
@@ -157,14 +183,37 @@ class Estimator(BaseEstimator, ABC):
         follow_schema(np.full((1, X.shape[1]), np.nan), self.schema_, type(self).__name__)  # for its checks
         return Predictor(self._trees, X, self.schema_)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in SET_ONCE and name in vars(self):
+            raise AttributeError(
+                f"{name} belongs to the fit and cannot be replaced. Cut a tree with prune, and join forests with "
+                "forest.estimators_ += other.estimators_."
+            )
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
-        """A JAX device belongs to its process, so a pickle does without it. Every device grows the same tree."""
-        state = super().__getstate__()
-        return state if isinstance(self.device, str) else state | {"device": "auto"}
+        """What is saved or pickled: nothing of this process or this run, so that equal fits give equal bytes."""
+        state = dict(super().__getstate__())
+        if not isinstance(self.device, str):
+            state["device"] = "auto"  # every device grows the same tree
+        if "schema_" in state:
+            state["schema_"] = replace(state["schema_"])  # without what predicting has cached
+        if "fit_report_" in state:
+            state["fit_report_"] = FitReport(device="", kernel="", threads=0)
+        return state
+
+    def __copy__(self) -> Self:
+        return self._with_state(vars(self).copy())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Unlike a pickle, a copy keeps the report and the device. A JAX device cannot be copied, so it is shared."""
+        if not isinstance(self.device, str):
+            memo[id(self.device)] = self.device
+        return self._with_state(copy.deepcopy(self.__dict__, memo))
 
     def __sklearn_clone__(self) -> Self:
-        """A JAX device cannot be copied either, so a clone shares it."""
-        twin = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        """A clone shares the device too."""
+        twin = BaseEstimator.__sklearn_clone__(self._with_state(vars(self) | {"device": "auto"}))
         twin.device = self.device
         return twin
 

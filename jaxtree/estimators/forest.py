@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtree import parameters, predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import balance_classes
-from jaxtree.estimators.base import Estimator, Predictions
+from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
 from jaxtree.estimators.single import SingleTree
 from jaxtree.estimators.tasks import Classifier, Regressor
@@ -26,6 +26,7 @@ from jaxtree.runtime.report import Progress
 from jaxtree.tree import Tree
 
 FEWEST_DRAWS = 10
+OUT_OF_BAG = "oob_score_", "oob_decision_function_", "oob_prediction_"
 
 FOREST_PARAMETERS = {
     "n_estimators": (whole(1),),
@@ -46,32 +47,61 @@ class Forest(Estimator):
     oob_score: bool | Callable[[Any, Any], float]
     random_state: Any
     ccp_alpha: float
-    trees_: list[Tree]
+    trees_: tuple[Tree, ...]
 
     @property
-    def estimators_(self) -> list[SingleTree]:
-        """Each tree as a model of its own, which shares the forest's arrays."""
+    def estimators_(self) -> tuple[SingleTree, ...]:
+        """Each tree as a model of its own, which shares the forest's arrays. Assign to it to drop or to add trees."""
+        return self._members()
+
+    @estimators_.setter
+    def estimators_(self, members: Iterable[SingleTree]) -> None:
         self._require_fit()
+        trees = tuple(map(self._tree_of, members))
+        if not trees:
+            raise ValueError("A forest needs at least one tree.")
+        # The out-of-bag results were those of the old trees.
+        state = {name: value for name, value in vars(self).items() if name not in OUT_OF_BAG}
+        self.__dict__ = state | {"trees_": trees, "n_estimators": len(trees)}
+
+    @of_one_fit
+    def _members(self) -> tuple[SingleTree, ...]:
         shared = {name: getattr(self, name) for name in self._member._get_param_names() if name != "class_weight"}
-        members = [self._member(**shared) for _ in self.trees_]
+        members = tuple(self._member(**shared) for _ in self.trees_)
         described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
         for member, tree in zip(members, self.trees_, strict=True):
             member.__dict__.update(described, tree_=tree)
         return members
 
+    def _tree_of(self, member: SingleTree) -> Tree:
+        if not isinstance(member, self._member):
+            raise TypeError(f"Each of estimators_ must be jaxtree's {self._member.__name__}, not {member!r}.")
+        member._require_fit()
+        self._require_same_meaning(member)
+        return member.tree_
+
+    def _require_same_meaning(self, other: Estimator) -> None:
+        """A tree knows columns, categories and classes only by their numbers."""
+        if other.schema_ != self.schema_:
+            raise ValueError("The trees of a forest must be fitted on the same columns, with the same categories.")
+        if not np.array_equal(getattr(other, "classes_", ()), getattr(self, "classes_", ())):
+            raise ValueError("The trees of a forest must be fitted on the same classes.")
+
     @property
+    @of_one_fit
     def feature_importances_(self) -> np.ndarray:
         """The mean of the importances of the trees that have a split."""
-        self._require_fit()
         totals = np.sum([tree.importances(len(self.schema_)) for tree in self.trees_], axis=0)
         return totals / (totals.sum() or 1.0)
 
+    @of_one_fit
     def apply(self, X: Any) -> Predictions:
         """[rows, trees]: the node that each row ends in."""
         if there := self._on_device(X):
             return there.stops_by_tree()
         return self._map_rows(lambda block: np.column_stack([predict.descend(tree, block) for tree in self.trees_]), X)
 
+    @of_one_fit
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' own `decision_path` matrices side by side, and the column at which each begins."""
         stops = np.asarray(self.apply(X))
@@ -89,12 +119,13 @@ class Forest(Estimator):
             return Sample.of(self._weigh_draws(data, bootstrap.counts(seed)) if bootstrap else weights, seed)
 
         with training.report.stage("grow"), Progress(training.verbose, "growing", "trees", len(seeds)) as progress:
-            self.trees_ = grow_forest(
+            trees = grow_forest(
                 data, training.settings, seeds, sample_of, training.placement, workers, progress.advance
             )
         if self.ccp_alpha:
             with training.report.stage("prune"):
-                self.trees_ = workers.map(lambda tree: prune_at(tree, self.ccp_alpha), self.trees_)
+                trees = workers.map(lambda tree: prune_at(tree, self.ccp_alpha), trees)
+        self.trees_ = tuple(trees)
         if bootstrap and self.oob_score:
             outputs = out_of_bag(self.trees_, seeds, bootstrap, data, workers)
             voted = ~np.isnan(outputs[:, 0])

@@ -36,6 +36,6 @@ def _restore(document: dict[str, Any], arrays: list[np.ndarray]) -> Estimator:
     checks.require(saved.name in MODELS, "it holds an unknown kind of model")
     estimator = getattr(jaxtree, saved.name)(**saved.parameters)
     for name, value in saved.fitted.items():
-        setattr(estimator, name, value)
+        vars(estimator)[name] = tuple(value) if name == "trees_" else value  # format 1 has a list
     estimator._check_state()
     return estimator

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxtree import predict
-from jaxtree.estimators.base import Predictions
+from jaxtree.counting import with_class_rows
+from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.pruning import Prunable
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training, shared_seed
@@ -15,12 +16,14 @@ from jaxtree.kernels.numba.traverse import descend
 
 
 class SingleTree(Prunable):
+    @of_one_fit
     def apply(self, X: Any) -> Predictions:
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
         if there := self._on_device(X):
             return there.stops()
         return self._map_rows(lambda block: descend(self.tree_, block), X)
 
+    @of_one_fit
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         """[rows, nodes]: 1 at each node that the row passes, down to the one that `apply` gives."""
         stops = np.asarray(self.apply(X))
@@ -35,9 +38,9 @@ class SingleTree(Prunable):
         return self.tree_.n_leaves
 
     @property
+    @of_one_fit
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the decrease in weighted impurity."""
-        self._require_fit()
         return self.tree_.importances(len(self.schema_))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -52,7 +55,11 @@ class SingleTree(Prunable):
         sample = Sample.of(training.weights, seed)
         (tree,) = training.grow([sample])
         with training.report.stage("prune"):
-            self.tree_ = self._pruned(tree, sample, training)
+            tree = self._pruned(tree, sample, training)
+        if isinstance(self, Classifier):
+            with training.report.stage("grow"):
+                tree = with_class_rows(tree, training.data, training.weights, training.workers)
+        self.tree_ = tree
 
     def _outputs(self, block: np.ndarray) -> np.ndarray:
         return predict.outputs(self.tree_, block)

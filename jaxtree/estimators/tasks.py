@@ -7,13 +7,14 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import weigh_classes
-from jaxtree.estimators.base import Estimator, Predictions
+from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
 
 
 class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
     classes_: np.ndarray
 
+    @of_one_fit
     def predict(self, X: Any) -> Predictions:
         """The likeliest class of each row; of several, the first in `classes_`."""
         if there := self._on_device(X):
@@ -21,6 +22,7 @@ class Classifier(ClassifierMixin, Estimator):
         votes = self._map_rows(self._votes, X)
         return self.classes_.take(votes)
 
+    @of_one_fit
     def predict_proba(self, X: Any) -> Predictions:
         """[rows, classes], in the order of `classes_`."""
         return there.shares() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)
@@ -46,5 +48,6 @@ class Classifier(ClassifierMixin, Estimator):
 
 
 class Regressor(RegressorMixin, Estimator):
+    @of_one_fit
     def predict(self, X: Any) -> Predictions:
         return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]

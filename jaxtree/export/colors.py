@@ -18,16 +18,20 @@ def class_color(index: int) -> str:
 
 def bar(view: View, node: int) -> list[tuple[str, float]]:
     """Colours and their shares of a bar: the classes, or where the mean lies between the least and the greatest."""
-    output = view.tree.output[node]
     if view.classes is not None:
-        return [(class_color(index), float(output[index])) for index in output.nonzero()[0].tolist()]
+        shares = view.shares[node]
+        return [(class_color(index), float(shares[index])) for index in shares.nonzero()[0].tolist()]
     low, high = view.output_range
-    return [(PALETTE[0], float((output[0] - low) / (high - low or 1)))]
+    return [(PALETTE[0], float((view.tree.output[node, 0] - low) / (high - low or 1)))]
 
 
 def fill(view: View, node: int) -> str:
-    """A tint of the node's main colour, the stronger the purer the node or the higher its mean."""
-    color, share = max(bar(view, node), key=lambda part: part[1])
+    """A tint of the node's predicted class's colour, the stronger the purer the node or the higher its mean."""
+    if view.classes is None:
+        ((color, share),) = bar(view, node)
+    else:
+        vote = int(view.tree.vote[node])
+        color, share = class_color(vote), float(view.shares[node, vote])
     return _hex(*(1 - TINT * share * (1 - channel / 255) for channel in bytes.fromhex(color[1:])))
 
 

@@ -7,14 +7,13 @@ import pandas as pd
 
 from jaxtree.export.conditions import paths
 from jaxtree.export.view import View
-from jaxtree.export.words import Wording
+from jaxtree.export.words import Wording, native
 
 
 def export_rules(model: Any, *, precision: int | None = None) -> pd.DataFrame:
     """One row a leaf, indexed by its node. A `rule` tests each column once, however often the path does.
 
-    `support` is the leaf's share of the training weight, and `confidence` the share of that which has the predicted
-    class. A regression tree gives the leaf's `impurity` instead.
+    `support`, `confidence` and `lift` count rows, whatever they weigh. docs/exports.md lists the columns.
     """
     view, wording = View.of(model), Wording(precision)
     tree = view.tree
@@ -24,15 +23,29 @@ def export_rules(model: Any, *, precision: int | None = None) -> pd.DataFrame:
         if tree.is_leaf[node]
     }
     leaves = np.array(list(rules))
-    output = tree.output[leaves]
     columns = {
         "rule": list(rules.values()),
-        "prediction": output[:, 0] if view.classes is None else view.classes[tree.vote[leaves]],
+        "prediction": tree.output[leaves, 0] if view.classes is None else view.classes[tree.vote[leaves]],
         "rows": tree.n_node_samples[leaves],
-        "support": tree.weighted_n_node_samples[leaves] / tree.weighted_n_node_samples[0],
+        "support": view.rows[leaves] / view.rows[tree.is_leaf].sum(),
     }
-    columns |= {"impurity": tree.impurity[leaves]} if view.classes is None else {"confidence": output.max(1)}
+    columns |= {"impurity": tree.impurity[leaves]} if view.classes is None else _of_classes(view, view.classes, leaves)
+    if view.is_weighted:
+        columns["weight"] = tree.weighted_n_node_samples[leaves]
     return pd.DataFrame(columns, pd.Index(leaves, name="node"))
+
+
+def _of_classes(view: View, classes: np.ndarray, leaves: np.ndarray) -> dict[str, np.ndarray]:
+    votes = view.tree.vote[leaves]
+    confidence = view.shares[leaves, votes]
+    columns = {"confidence": confidence, "lift": confidence / view.shares[0, votes]}
+    if view.class_rows is not None:
+        counts = view.class_rows[leaves]
+        counts = counts if (counts % 1).any() else counts.astype(np.int64)
+        columns |= {f"rows of {native(name)}": column for name, column in zip(classes, counts.T, strict=True)}
+    if view.is_weighted:
+        columns["probability"] = view.tree.output[leaves, votes]
+    return columns
 
 
 def _grouped(sentence: str, n_sentences: int) -> str:

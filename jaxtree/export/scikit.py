@@ -1,15 +1,16 @@
-"""A tree as scikit-learn's own, for the tools that accept no other."""
+"""A tree or a forest as scikit-learn's own, for the tools that accept no other."""
 
+import copy
 from typing import Any
 
 import numpy as np
-from sklearn import tree as sklearn_tree
-from sklearn.tree._tree import NODE_DTYPE
-from sklearn.tree._tree import Tree as SklearnTree
+import sklearn.tree
+from sklearn.base import is_classifier
 
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Kind
-from jaxtree.export.view import View
+from jaxtree.data.tables import Table
+from jaxtree.export.view import View, require_model
 from jaxtree.predict import descend, spreads
 from jaxtree.split.criteria import CRITERIA
 from jaxtree.tree import Tree
@@ -19,25 +20,50 @@ SPARE_BITS = (1 << 16) - 1  # of a float64's last bits, these are zero midway be
 
 
 def to_sklearn(model: Any, X: Any = None) -> Any:
-    """A fitted scikit-learn tree with the same nodes. The model's splits must all be on numbers or bools.
+    """A fitted scikit-learn tree or forest with the same nodes. The model's splits must all be on numbers or bools.
 
     scikit-learn rounds its input to float32. Given `X`, such as the training table, this checks that no row takes
     another branch for it. Without `X` it judges by what the tree knows of the values next to each threshold.
     """
+    model = copy.copy(model)  # another thread may fit it again
+    require_model(model)
+    table = None if X is None else follow_schema(X, model.schema_, "the model")
+    twin = _forest(model, table) if hasattr(model, "estimators_") else _single(model, table)
+    if model.schema_.named:
+        twin.feature_names_in_ = model.feature_names_in_
+    if is_classifier(model):
+        twin.classes_ = model.classes_.copy()
+    return twin
+
+
+def _single(model: Any, table: Table | None) -> Any:
     view = View.of(model)
     _refuse_other_splits(view)
     thresholds = _float32_thresholds(view.tree)
-    _refuse_nodes(view, _too_fine(view.tree, thresholds) if X is None else _crossed(view, thresholds, X))
-    copy = sklearn_tree.DecisionTreeRegressor() if view.classes is None else sklearn_tree.DecisionTreeClassifier()
+    _refuse_nodes(view, _too_fine(view.tree, thresholds) if table is None else _crossed(view.tree, thresholds, table))
+    twin = sklearn.tree.DecisionTreeRegressor() if view.classes is None else sklearn.tree.DecisionTreeClassifier()
+    _fit_blank(twin, model)
+    twin.tree_ = _sklearn_tree(twin.tree_, view.tree, thresholds)
+    return twin
+
+
+def _forest(model: Any, table: Table | None) -> Any:
+    from sklearn import ensemble
+
+    twin = ensemble.RandomForestClassifier(1) if is_classifier(model) else ensemble.RandomForestRegressor(1)
+    _fit_blank(twin, model)
+    twin.estimators_ = [_single(member, table) for member in model.estimators_]
+    twin.n_estimators = len(twin.estimators_)
+    return twin
+
+
+def _fit_blank(twin: Any, model: Any) -> None:
+    """A fit on a row of zeros for each class sets up whatever private state this release of scikit-learn has."""
+    n_outputs = len(model.classes_) if is_classifier(model) else 1
+    y = np.arange(n_outputs).repeat(2)  # a class of one row would be warned of
+    twin.set_params(random_state=0).fit(np.zeros((len(y), model.n_features_in_), np.float32), y)
     if isinstance(criterion := getattr(model, "criterion", "gain_ratio"), str):
-        copy.criterion = criterion if criterion in CRITERIA else "entropy"
-    copy.tree_, copy.n_outputs_ = _sklearn_tree(view, thresholds), 1
-    copy.n_features_in_ = copy.max_features_ = len(view.schema)
-    if view.schema.named:
-        copy.feature_names_in_ = model.feature_names_in_
-    if view.classes is not None:
-        copy.classes_, copy.n_classes_ = view.classes.copy(), len(view.classes)
-    return copy
+        twin.criterion = criterion if criterion in CRITERIA else "entropy"
 
 
 def _refuse_other_splits(view: View) -> None:
@@ -82,9 +108,9 @@ def _too_fine(tree: Tree, rounded: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.where(tree.margin > 0, merged, faulty))
 
 
-def _crossed(view: View, rounded: np.ndarray, X: Any) -> np.ndarray:
-    """The splits at which a row of `X` changes sides."""
-    tree, table, faulty = view.tree, follow_schema(X, view.schema, "the model"), []
+def _crossed(tree: Tree, rounded: np.ndarray, table: Table) -> np.ndarray:
+    """The splits at which a row of the table changes sides."""
+    faulty = []
     for block in map(table.read, table.blocks()):
         rows, nodes = np.arange(len(block)), descend(tree, block)
         while (below := nodes > 0).any():
@@ -104,14 +130,19 @@ def _refuse_nodes(view: View, nodes: np.ndarray) -> None:
         )
 
 
-def _sklearn_tree(view: View, thresholds: np.ndarray) -> Any:
+def _sklearn_tree(blank: Any, tree: Tree, thresholds: np.ndarray) -> Any:
     """Built as unpickling would build it: scikit-learn has no public way to make a tree from arrays."""
-    tree, nodes = view.tree, np.zeros(view.tree.node_count, NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"], nodes["threshold"] = tree.children_left, tree.children_right, thresholds
+    make, arguments, state = blank.__reduce__()
+    # Zeros, in the fields that later releases add, mean a split on a number. The blank's one node is a leaf.
+    nodes = np.zeros(tree.node_count, state["nodes"].dtype)
+    nodes[tree.is_leaf] = state["nodes"][0]
+    nodes["left_child"] = tree.children_left
+    nodes["right_child"] = tree.children_right
+    nodes["threshold"] = thresholds
     for name in ("feature", "impurity", "n_node_samples", "weighted_n_node_samples"):
         nodes[name] = getattr(tree, name)
     nodes["missing_go_to_left"] = (tree.unseen_branch if spreads(tree) else tree.missing_branch) == 0
-    copy = SklearnTree(len(view.schema), np.array([tree.output.shape[1]], np.intp), 1)
-    state = {"max_depth": tree.max_depth, "node_count": tree.node_count, "nodes": nodes, "values": tree.value.copy()}
-    copy.__setstate__(state)
-    return copy
+    sizes = {"max_depth": tree.max_depth, "node_count": tree.node_count}
+    filled = make(*arguments)  # only a new one makes room for the nodes
+    filled.__setstate__(state | sizes | {"nodes": nodes, "values": tree.value.copy()})
+    return filled

@@ -1,5 +1,6 @@
 """A fitted model of one tree, as the exports and plots see it."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,19 +16,46 @@ from jaxtree.export.words import amount, native, one_line, percent, value_text
 from jaxtree.predict import spreads
 from jaxtree.tree import LEAF, MULTIWAY, THRESHOLD, Tree
 
+SPREADS = {"poisson": "half Poisson deviance", "absolute_error": "mean absolute error"}  # what the impurity is
+
 
 @dataclass(frozen=True)
 class View:
     tree: Tree
     schema: Schema
     classes: np.ndarray | None  # None for regression
+    criterion: Any = None
+    target: str | None = None  # its name, if the model knows it
 
     @classmethod
     def of(cls, model: Any) -> "View":
+        model = copy.copy(model)  # another thread may fit it again
         require_model(model)
         if not hasattr(model, "tree_"):
             raise ValueError(f"A {type(model).__name__} has many trees. Pass one, such as model.estimators_[0].")
-        return cls(model.tree_, model.schema_, getattr(model, "classes_", None))
+        known = [getattr(model, name, None) for name in ("classes_", "criterion", "target_name_")]
+        return cls(model.tree_, model.schema_, *known)
+
+    @cached_property
+    def class_rows(self) -> np.ndarray | None:
+        return None if self.classes is None else self.tree.rows_by_class()
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Of each node. A row that C4.5 spreads counts by its fraction there, if that is known."""
+        return self.tree.n_node_samples if self.class_rows is None else self.class_rows.sum(1)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """[nodes, classes]: of the node's rows, or else of its weight."""
+        if self.class_rows is None:
+            return self.tree.output
+        return self.class_rows / np.where(self.rows > 0, self.rows, 1)[:, None]
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        by_rows = np.allclose(self.rows, self.tree.weighted_n_node_samples, rtol=1e-9, atol=0)
+        return not (by_rows and np.allclose(self.shares, self.tree.output, rtol=0, atol=1e-9))
 
     @cached_property
     def output_range(self) -> tuple[float, float]:
@@ -58,18 +86,42 @@ class View:
         return amount(self.prediction(node)) if self.classes is None else value_text(self.prediction(node))
 
     def evidence(self, node: int) -> str:
-        """Such as `90.7% of 54 rows`. With weights the share is one of weight, and the weight is given too."""
-        rows, weight = int(self.tree.n_node_samples[node]), float(self.tree.weighted_n_node_samples[node])
-        size = f"{rows:,} row{'s' * (rows != 1)}"
-        if weight != rows:
-            size += f", weight {amount(round(weight, 2) if weight >= 1 else float(f'{weight:.2g}'))}"
-        return size if self.classes is None or not weight else f"{percent(self.tree.output[node].max())} of {size}"
+        """Such as `90.7% of 54 rows`."""
+        return ", ".join(self._evidence(node))
 
     def card(self, node: int, max_depth: int | None) -> list[str]:
         """The lines of a node's box: first the column that it tests or else its answer, and last its evidence."""
-        if not self.is_open(node, max_depth):
-            return [self.answer(node) + " ..." * (not self.tree.is_leaf[node]), self.evidence(node)]
-        return [one_line(self.schema.columns[self.tree.feature[node]].name), self.answer(node), self.evidence(node)]
+        is_open = self.is_open(node, max_depth)
+        if self.classes is None:
+            answer = self._average(node)
+        else:
+            answer = f"predicts {self.answer(node)}" if is_open else self.answer(node)
+        if is_open:
+            heading = [one_line(self.schema.columns[self.tree.feature[node]].name), answer]
+        else:
+            heading = [answer + " ..." * (not self.tree.is_leaf[node])]
+        spread = [self._spread(node)] if self.classes is None else []
+        return [*heading, *spread, *self._evidence(node)]
+
+    def _evidence(self, node: int) -> list[str]:
+        """The node's rows and, if they differ, its weight. Each comes with the predicted class's share of it."""
+        rows = f"{_quantity(self.rows[node])} row{'s' * int(self.rows[node] != 1)}"
+        weight = f"weight {_quantity(self.tree.weighted_n_node_samples[node])}"
+        if self.classes is not None and self.tree.weighted_n_node_samples[node]:
+            vote = self.tree.vote[node]
+            weight = f"{percent(self.tree.output[node, vote])} of {weight}"
+            rows = rows if self.class_rows is None else f"{percent(self.shares[node, vote])} of {rows}"
+        return [rows, weight] if self.is_weighted else [rows]
+
+    def _average(self, node: int) -> str:
+        average = "median" if self.criterion == "absolute_error" else "mean"
+        return f"{average}{'' if self.target is None else ' ' + one_line(self.target)} = {self.answer(node)}"
+
+    def _spread(self, node: int) -> str:
+        impurity = float(self.tree.impurity[node])
+        if self.criterion == "squared_error":
+            return f"standard deviation {amount(float(f'{impurity**0.5:.3g}'))}"
+        return f"{SPREADS.get(self.criterion, 'impurity')} {amount(float(f'{impurity:.3g}'))}"
 
     def notes(self, max_depth: int | None) -> list[str]:
         """What the nodes and branches leave unsaid."""
@@ -89,6 +141,13 @@ class View:
         if kinds == {MULTIWAY}:
             return [f"{unnamed} stops at the split."]
         return [f"{unnamed} stops at a split by level, and elsewhere takes the heavier branch."]
+
+
+def _quantity(value: float) -> str:
+    """Rows or weight, with little of any fraction."""
+    if value == round(value) < 1e16:
+        return f"{value:,.0f}"
+    return amount(round(value, 2) if value >= 1 else float(f"{value:.2g}"))
 
 
 def require_model(model: Any) -> None:

@@ -28,6 +28,7 @@ class Box:
     lines: list[str]
     branch: list[str]  # the condition that leads here, written above the box
     width: float
+    is_split: bool
     x: float = 0.0
     y: float = 0.0  # of its top, downwards
     fork: float = 0.0  # the y of the line that it hangs from
@@ -93,7 +94,8 @@ def _boxes(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
         lines = view.card(node, max_depth)
         phrase = wording.phrase(condition) if condition else ""
         branch = textwrap.wrap(phrase, WRAP, break_long_words=False, break_on_hyphens=False)
-        boxes.append(Box(node, lines, branch, max(_width(lines[:1], "bold"), SMALL * _width(lines[1:])) + 2 * PAD))
+        width = max(_width(lines[:1], "bold"), SMALL * _width(lines[1:])) + 2 * PAD
+        boxes.append(Box(node, lines, branch, width, view.is_open(node, max_depth)))
     return boxes
 
 
@@ -112,7 +114,7 @@ def _arrange(tree: Tree, boxes: list[Box]) -> None:
 
 
 def _draw_box(pen: Pen, view: View, box: Box) -> None:
-    left, is_split = box.x - box.width / 2, len(box.lines) > 2
+    left, is_split = box.x - box.width / 2, box.is_split
     pen.frame(left, box.y, box.width, box.bottom - box.y, "white" if is_split else fill(view, box.node))
     for row, line in enumerate(box.lines):
         emphasis: dict[str, Any] = {"size": SMALL, "color": canvas.FAINT} if row else {"fontweight": "bold"}

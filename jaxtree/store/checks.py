@@ -11,6 +11,7 @@ from jaxtree.tree import LEAF_FIELDS, MULTIWAY, ORDINAL, SPREAD, STAY, SUBSET, T
 
 DTYPES = {name: value.dtype for name, value in LEAF_FIELDS.items()} | {
     "output": np.dtype(np.float64),
+    "class_rows": np.dtype(np.float64),
     "impurity": np.dtype(np.float64),
     "n_node_samples": np.dtype(np.int64),
     "weighted_n_node_samples": np.dtype(np.float64),
@@ -46,6 +47,7 @@ def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
     weight = tree.weighted_n_node_samples
     require(np.isfinite(weight) & (weight >= 0) & ((weight > 0) | tree.is_leaf), "a node's weight is invalid")
     require(np.isfinite(tree.output), "a node's output is not finite")
+    require(np.isfinite(tree.class_rows) & (tree.class_rows >= 0), "a node's count of rows is invalid")
     if n_classes:
         require((tree.output >= 0).all() and np.allclose(tree.output.sum(1), 1), "class shares do not sum to 1")
 
@@ -62,6 +64,7 @@ def _check_arrays(tree: Tree, n_outputs: int) -> None:
         require(isinstance(array, np.ndarray) and array.dtype == dtype, f"the tree's {name} is not an array of {dtype}")
     n_nodes, n_items = tree.kind.size, int(tree.n_levels.sum(dtype=np.int64))
     shapes = {"output": (n_nodes, n_outputs), "level": (n_items,), "level_branch": (n_items,)}
+    shapes["class_rows"] = (n_nodes, n_outputs if tree.class_rows.size else 0)
     for name in DTYPES:
         require(getattr(tree, name).shape == shapes.get(name, (n_nodes,)), f"the tree's {name} has the wrong shape")
 

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtree.store.atomic import atomic_write
 
 MAGIC = b"\x89JAXTREE"
-FORMAT = 1
+FORMAT = 2  # a file of format 1 differs only in lacking fields that have defaults
 HEAD = struct.Struct("<8sI")  # the magic and the format
 TAIL = struct.Struct("<Q32s")  # where the index starts, and the SHA-256 of every byte before the checksum
 CHECKSUM_BYTES = 32
@@ -70,8 +70,8 @@ def _pieces(document: Any, arrays: Sequence[np.ndarray], compress: bool) -> Iter
 def _check_head(head: bytes) -> None:
     if len(head) < HEAD.size or not head.startswith(MAGIC):
         raise ValueError("it is not a file that jaxtree saved.")
-    if (found := HEAD.unpack(head)[1]) != FORMAT:
-        raise ValueError(f"it has format {found}, and this jaxtree reads format {FORMAT}. A newer jaxtree may read it.")
+    if not 1 <= (found := HEAD.unpack(head)[1]) <= FORMAT:
+        raise ValueError(f"it has format {found}, and this jaxtree reads up to {FORMAT}. A newer jaxtree may read it.")
 
 
 def _limit(n_bytes: int) -> None:
