@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree.portable import portable
+
 
 def mix(key: np.ndarray | int, index: np.ndarray | int) -> np.ndarray:
     """Item `index` of the SplitMix64 sequence that starts at `key`. The arguments broadcast."""
     return splitmix(np.asarray(key, np.uint64), np.array(index, np.uint64, ndmin=1))
 
 
+@portable
 def splitmix(key: Any, index: Any) -> Any:
-    """`mix` for uint64 arguments, in a form that Numba can also compile."""
+    """`mix` for uint64 arguments."""
     bits = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits ^= bits >> np.uint64(30)
     bits *= np.uint64(0xBF58476D1CE4E5B9)

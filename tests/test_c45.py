@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 from jaxtree import C45Classifier, bin_dataset
-from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune import pessimistic
 from jaxtree.prune.raising import Confidence, estimate
 from jaxtree.tree import MULTIWAY, ORDINAL

@@ -23,7 +23,8 @@ from checks import assert_same_tree
 from random_tables import Spec, make_table
 from jaxtree import DecisionTreeClassifier, bin_dataset
 from jaxtree.grow.grower import grow
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.grow.settings import Settings
+from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.xla import strategy
 from jaxtree.kernels.xla.shards import Shards
 from jaxtree.runtime.devices import place

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from checks import assert_same_tree
+from jaxtree.kernels.family import NO_SLOT
 from numpy.testing import assert_array_equal
 from random_tables import Spec, make_table, make_weights
 from sklearn.base import clone
@@ -13,7 +14,6 @@ from sklearn.base import clone
 from jaxtree import C45Classifier, ID3Classifier, RandomForestClassifier, bin_dataset
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
-from jaxtree.kernels.family import NO_SLOT
 from jaxtree.kernels.xla.cells import add_by_bin, by_bin
 from jaxtree.kernels.xla.routing import assign
 from jaxtree.kernels.xla.shards import Shards

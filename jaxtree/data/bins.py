@@ -10,6 +10,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.data.edges import count_values, lossy_edges
 from jaxtree.data.schema import Column, Kind
+from jaxtree.data.steps import Steps
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.hashing import sample_rows
 from jaxtree.runtime.processes import ALONE, Processes
@@ -32,6 +33,21 @@ class Bins:
     upper: np.ndarray  # float64 [cells]: all the columns' bins in turn
     start: np.ndarray  # int64 [features + 1]: where each column's begin
     lossless: np.ndarray  # bool [features]
+    divided: bool = False  # whether the bins of lossy columns are divided into steps
+
+    @cached_property
+    def has_steps(self) -> np.ndarray:
+        """bool [features]. Such a column is narrow."""
+        return ~self.lossless & self.divided
+
+    @cached_property
+    def stepped(self) -> np.ndarray:
+        """The features that have steps."""
+        return np.flatnonzero(self.has_steps)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps.of(self.upper)
 
     @cached_property
     def missing(self) -> np.ndarray:
@@ -63,7 +79,7 @@ class Bins:
     def take(self, features: np.ndarray) -> "Bins":
         lengths = self.missing[features] + 1
         upper = self.upper[ragged.ranges(self.start[features], lengths)]
-        return Bins(upper, ragged.offsets(lengths), self.lossless[features])
+        return Bins(upper, ragged.offsets(lengths), self.lossless[features], self.divided)
 
 
 class Draft(NamedTuple):

@@ -1,11 +1,13 @@
 """A table in bins, ready to grow any number of trees from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxtree.data.bins import Bins
+from jaxtree.data.matrices import DenseBins, PackedBins
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.data.target import Target
@@ -44,6 +46,14 @@ class BinnedDataset:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.schema)
+
+    @cached_property
+    def dense(self) -> DenseBins:
+        return DenseBins(self.narrow, self.wide, np.empty((len(self), 0), np.uint8))
+
+    @cached_property
+    def packed(self) -> PackedBins:
+        return PackedBins.of(self.dense, self.bins)
 
     def one_hot(self, rows: Rows = EVERY, dtype: Any = np.int32) -> OneHot:
         """The bins and labels of these rows, on the dataset's device. At 256 items a cell, take a block at a time."""

@@ -6,9 +6,11 @@ from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.estimators.training import Training
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.grow.settings import Settings
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
 from jaxtree.split.criteria import ENTROPY
+from jaxtree.split.policy import Policy
 from jaxtree.tree import Tree
 
 
@@ -37,7 +39,7 @@ class C45Classifier(SingleClassifier):
         parameters.store(self, locals())
 
     def _settings(self, data: BinnedDataset) -> Settings:
-        return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)
+        return Settings(ENTROPY, Policy.of_c45(self.max_depth, self.min_samples_branch, data.target.labels.n_declared))
 
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
         tree = collapse(tree)

@@ -11,6 +11,7 @@ from jaxtree.estimators.tasks import Regressor
 from jaxtree.grow.settings import Settings
 from jaxtree.parameters import ALLOWED, Allowed, one_of
 from jaxtree.split.criteria import CRITERIA, POISSON, Criterion
+from jaxtree.split.policy import UNLIMITED, Limits, Policy, at_most
 
 CLASS_CRITERIA = (
     one_of("gini", "entropy", "log_loss"),
@@ -29,17 +30,16 @@ def cart_settings(model: Any, data: BinnedDataset) -> Settings:
         _require_counts(data)
     n_rows, n_features = sum(data.processes.gather(len(data))), len(data.schema)
     max_features = _feature_count(model.max_features, n_features)
-    return Settings(
-        criterion,
-        model.categorical_split,
-        max_depth=model.max_depth,
-        min_rows_split=_row_count(model.min_samples_split, n_rows, 2),
-        min_rows_leaf=_row_count(model.min_samples_leaf, n_rows, 1),
-        min_weight_fraction_leaf=model.min_weight_fraction_leaf,
-        min_impurity_decrease=model.min_impurity_decrease,
-        max_features=max_features if max_features < n_features else None,
-        max_leaf_nodes=model.max_leaf_nodes,
+    limits = Limits(
+        max_depth=at_most(model.max_depth),
+        max_leaves=at_most(model.max_leaf_nodes),
+        max_features=max_features if max_features < n_features else UNLIMITED,
+        min_rows_split=at_most(_row_count(model.min_samples_split, n_rows, 2)),
+        min_rows_leaf=at_most(_row_count(model.min_samples_leaf, n_rows, 1)),
+        min_share_leaf=float(model.min_weight_fraction_leaf),
+        min_decrease=float(model.min_impurity_decrease),
     )
+    return Settings(criterion, Policy(limits, categorical_split=model.categorical_split))
 
 
 def _require_counts(data: BinnedDataset) -> None:

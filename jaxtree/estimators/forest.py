@@ -18,8 +18,8 @@ from jaxtree.estimators.tasks import Classifier, Regressor
 from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
 from jaxtree.grow.forest import grow_forest
-from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
+from jaxtree.kernels.interface import Sample
 from jaxtree.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress

@@ -7,6 +7,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.grow.settings import Settings
 from jaxtree.split.criteria import ENTROPY
+from jaxtree.split.policy import Choice, Limits, Policy, at_most
 
 
 class ID3Classifier(SingleClassifier):
@@ -36,11 +37,9 @@ class ID3Classifier(SingleClassifier):
         parameters.store(self, locals())
 
     def _settings(self, data: BinnedDataset) -> Settings:
-        return Settings(
-            ENTROPY,
-            "multiway",
-            self.criterion,
-            self.max_depth,
-            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
-            min_gain=self.min_gain,
+        limits = Limits(
+            max_depth=at_most(self.max_depth),
+            min_share_leaf=float(self.min_weight_fraction_leaf),
+            min_gain=float(self.min_gain),
         )
+        return Settings(ENTROPY, Policy(limits, Choice[self.criterion.upper()], "multiway"))

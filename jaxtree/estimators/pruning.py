@@ -15,7 +15,7 @@ from jaxtree.data.weights import check_weights, weigh_classes
 from jaxtree.estimators.base import Estimator
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training
-from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
 from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation
 from jaxtree.prune.validation import Truth, node_losses, reduce_error

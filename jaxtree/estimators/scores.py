@@ -7,8 +7,7 @@ import pandas as pd
 
 from jaxtree import parameters
 from jaxtree.estimators.cart import CLASS_CRITERIA
-from jaxtree.grow.root import survey_root
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.grow.root import search_root
 from jaxtree.intake.binning import Intake
 from jaxtree.split.criteria import CRITERIA, Criterion
 
@@ -29,11 +28,11 @@ def split_scores(
     gain over the entropy of the branches' sizes. `threshold` is NaN for a nominal feature, or one that cannot split.
     """
     parameters.check(locals(), parameters.ALLOWED | {"criterion": CLASS_CRITERIA})
-    settings = Settings(CRITERIA[criterion] if isinstance(criterion, str) else criterion, categorical_split)
+    chosen = CRITERIA[criterion] if isinstance(criterion, str) else criterion
     intake = Intake(X, y, sample_weight, "cpu", "auto", None)
     with intake.workers:
         data = intake.bin(max_bins, categorical_features)
-        root = survey_root(data, settings, Sample.of(data.weight), intake.placement, intake.workers)
+        root = search_root(data, chosen, categorical_split, intake.workers)
     columns = {
         "gain": root.gain,
         "gain_ratio": root.gain / np.where(root.information > 0, root.information, 1),

@@ -11,7 +11,7 @@ from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.pruning import Prunable
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training, shared_seed
-from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.numba.traverse import descend
 
 
@@ -51,7 +51,7 @@ class SingleTree(Prunable):
         return bundle | {"text/html": to_html(self)} if self.__sklearn_is_fitted__() else bundle
 
     def _train(self, training: Training) -> None:
-        seed = shared_seed(self.random_state, training.data.processes) if training.settings.max_features else 0
+        seed = shared_seed(self.random_state, training.data.processes) if training.settings.policy.is_random else 0
         sample = Sample.of(training.weights, seed)
         (tree,) = training.grow([sample])
         with training.report.stage("prune"):

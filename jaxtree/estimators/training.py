@@ -8,10 +8,11 @@ import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.grower import grow
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.grow.settings import Settings
+from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
 from jaxtree.runtime.processes import Processes
-from jaxtree.runtime.report import FitReport, LevelReport, Progress
+from jaxtree.runtime.report import FitReport, Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
@@ -27,16 +28,8 @@ class Training:
     verbose: bool
 
     def grow(self, samples: Sequence[Sample]) -> list[Tree]:
-        with (
-            self.report.stage("grow"),
-            Progress(self.verbose, "growing", "levels", self.settings.max_depth) as progress,
-        ):
-
-            def on_level(level: LevelReport) -> None:
-                self.report.levels.append(level)
-                progress.advance()
-
-            return grow(self.data, self.settings, samples, self.placement, self.workers, on_level)
+        with self.report.stage("grow"), Progress(self.verbose, "growing", "nodes") as progress:
+            return grow(self.data, self.settings, samples, self.placement, self.workers, progress.advance)
 
 
 def shared_seed(random_state: Any, processes: Processes) -> int:

@@ -1,1 +1,1 @@
-"""The level loop that every algorithm is a setting of."""
+"""From settings and samples to trees: an engine grows them in bins, and they are assembled here."""

@@ -1,4 +1,4 @@
-"""Many trees, in batches that share each level."""
+"""Many trees, in batches that share a grower."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -7,13 +7,13 @@ import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.grower import grow
-from jaxtree.grow.settings import Sample, Settings
+from jaxtree.grow.settings import Settings
+from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
-from jaxtree.runtime.report import LevelReport
 from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.tree import Tree
 
-BATCH_ROWS = 1 << 21  # of all a batch's trees together: enough to make a level's fixed cost small
+BATCH_ROWS = 1 << 21  # of all a batch's trees together: enough to make its fixed cost small
 SIDE_BY_SIDE_ROWS = 1 << 25  # of all the batches that grow at once
 
 
@@ -38,7 +38,7 @@ def grow_forest(
     batches = np.array_split(np.arange(len(seeds)), min(len(seeds), -(-n_batches // threads) * threads))
     failed = threading.Event()
 
-    def check(_: LevelReport) -> None:
+    def check(_: int) -> None:
         if failed.is_set():
             raise _Abandoned
 

@@ -5,31 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.grow.settings import Sample
-from jaxtree.kernels.interface import Plan
-from jaxtree.kernels.numba.traverse import descend
-from jaxtree.predict import map_blocks
+from jaxtree.data.dataset import BinnedDataset
+from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.programs import run_on_host
 from jaxtree.split.criteria import Criterion
+from jaxtree.split.objectives import Classes, Mean, Objective, Summary
 from jaxtree.split.scores import divergences, impurities
 from jaxtree.tree import Tree
 
 FEW_ROWS, MANY_ROWS = 64, 4096  # the two shapes that a criterion is compiled for
 
 
+def impurities_of(objective: Objective, summary: Summary) -> np.ndarray:
+    """So that a split gains the decrease in weight × impurity. For Newton's that makes them negative."""
+    if isinstance(objective, Classes):
+        return class_impurity(objective.criterion, summary.output, summary.weight)
+    if isinstance(objective, Mean):
+        return np.square(summary.deviation)
+    return -np.square(summary.output[:, 0]) * (1 + objective.l2 / summary.weight)
+
+
 def class_impurity(criterion: Criterion, shares: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return _evaluate(impurities, criterion, shares, weight[:, None])
 
 
-def divergence_impurity(tree: Tree, plan: Plan, sample: Sample) -> np.ndarray:
+def divergence_impurity(
+    tree: Tree, criterion: Criterion, data: BinnedDataset, sample: Sample, leaf_of_row: np.ndarray
+) -> np.ndarray:
     """Each node's mean loss. A node's loss is its children's, plus that of predicting its mean for theirs."""
-    rows, mean, criterion = sample.row_indices(len(plan.data)), tree.output[:, 0], plan.rule.criterion
-    leaf, losses = np.empty(0, np.int64), np.empty(0)
-    if len(rows):  # a sample may have missed this process
-        leaf = map_blocks(lambda block: descend(tree, block), plan.data.as_table(rows), 1)
-        losses = _evaluate(divergences, criterion, np.column_stack([plan.target[rows] - mean[leaf], mean[leaf]]))
-    losses = losses if sample.weights is None else losses * sample.weights
-    loss = plan.data.processes.bincount(leaf, losses, tree.node_count)
+    rows = sample.row_indices(len(data))
+    leaf = leaf_of_row[rows]
+    mean = tree.output[:, 0]
+    losses = _evaluate(divergences, criterion, np.column_stack([data.target.values[rows] - mean[leaf], mean[leaf]]))
+    loss = data.processes.bincount(leaf, losses * sample.row_weights(len(data)), tree.node_count)
     between = _evaluate(divergences, criterion, np.column_stack([mean - mean[tree.parent], mean[tree.parent]]))
     between *= tree.weighted_n_node_samples
     for start, stop in reversed(tree.generations):

@@ -1,16 +1,19 @@
-"""Row kernels: bin, accumulate, partition and traverse. Nothing here judges a split.
+"""The engines, which move rows: they bin, accumulate, partition and traverse. What makes a split good is in split/.
 
 Each is imported when first chosen, so that predicting never imports JAX.
 """
 
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 if TYPE_CHECKING:
+    from jaxtree.data.dataset import BinnedDataset
     from jaxtree.kernels.binning import MakeBinner
-    from jaxtree.kernels.interface import Level, Plan, Roots
+    from jaxtree.kernels.interface import Engine
     from jaxtree.runtime.devices import Placement
-    from jaxtree.runtime.threads import Workers
+
+_engines: "WeakKeyDictionary[BinnedDataset, dict[Placement, Engine]]" = WeakKeyDictionary()
 
 
 def binner_for(placement: "Placement") -> "MakeBinner":
@@ -23,11 +26,19 @@ def binner_for(placement: "Placement") -> "MakeBinner":
     return Binner
 
 
-def first_level(plan: "Plan", roots: "Roots", placement: "Placement", workers: "Workers") -> "Level":
+def engine_for(data: "BinnedDataset", placement: "Placement") -> "Engine":
+    """Made once, and kept while the dataset lives. So an engine must not refer to the dataset itself."""
+    engines = _engines.setdefault(data, {})
+    if placement not in engines:
+        engines[placement] = _new_engine(data, placement)
+    return engines[placement]
+
+
+def _new_engine(data: "BinnedDataset", placement: "Placement") -> "Engine":
     if placement.kernel == "xla":
-        from jaxtree.kernels.xla import level as xla
+        from jaxtree.kernels.xla.engine import XlaEngine
 
-        return xla.first_level(plan, roots, placement.devices)
-    from jaxtree.kernels.numba import level
+        return XlaEngine(data, placement.devices)
+    from jaxtree.kernels.numba.engine import NumbaEngine
 
-    return level.first_level(plan, roots, workers)
+    return NumbaEngine(data)

@@ -1,119 +1,97 @@
-"""What the grower asks of a row kernel.
+"""What is asked of an engine, which holds a dataset's bins and moves its rows.
 
-A kernel holds *entries*: a row, with a weight if the plan has weights, in a node of the current level. A row is in
-several nodes when trees share a level or C4.5 spreads it. Nodes are numbered from 0 in each level.
+An engine works on *entries*: a row, with its weight, in a node. Folds and bootstraps are then weights, and C4.5 can
+send a row down several branches. Each node goes through the same steps on either engine:
+
+    measure     the objective's totals, and whether the policy lets the node split
+    search      its best split among the candidates of split/candidates.py
+    partition   its entries, by a split that the policy has accepted
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from jaxtree.data.dataset import BinnedDataset
-from jaxtree.kernels.frames import Extremes, Frames
-from jaxtree.split.choice import Choice, Offers, Roles
-from jaxtree.split.scores import Context, Rule
+from jaxtree.split.objectives import Objective, Totals
+from jaxtree.split.policy import Policy
+from jaxtree.split.scales import UNSCALED, Scale
 
-EXTRAS = 3
+NO_LEAF = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """What holds for a whole fit."""
+class Task:
+    """What any number of trees have in common."""
 
-    data: BinnedDataset
-    rule: Rule
-    target: np.ndarray  # uint16 labels, or float64 targets
-    n_classes: int  # 0 for regression
+    objective: Objective
+    policy: Policy
+    target: Any  # one item for each of this process's rows, as the objective says. Newton's may change between trees.
     method: np.ndarray  # int8 [features]: see split/candidates.py
-    guarded: np.ndarray  # bool [features]
-    draws_features: bool  # each node searches features of its own
-    spreads: bool  # an entry may go down several branches
-    skips_runs: bool  # a cut between two cells of the same single class cannot win, and need not be listed
-
-    @property
-    def needs_frames(self) -> bool:
-        return self.rule.weighted or not self.n_classes
-
-    @property
-    def n_channels(self) -> int:
-        return (self.n_classes or 2) + self.rule.counts_rows
-
-    def sum_type(self, n_rows: int) -> type:
-        return np.int64 if self.needs_frames or n_rows >= 2**31 else np.int32
+    charge_rate: np.ndarray  # float64 [features]: likewise
 
 
-class Roots(NamedTuple):
-    """The entries of each tree's root in turn."""
+class Sample(NamedTuple):
+    """What one tree is grown on."""
 
-    sizes: np.ndarray  # int64 [trees]
-    rows: np.ndarray | None  # uint32 [entries]; None for one tree of all the rows
-    weights: np.ndarray | None  # [entries], all positive: float64 if the rule is `weighted`, else int32
+    rows: np.ndarray | None  # uint32, ascending; None for all
+    weights: np.ndarray | None  # positive, one for each of `rows`; None for ones. An engine casts them as it weighs.
+    seed: int = 0  # for drawing features and cuts
+    scale: Scale = UNSCALED  # of Newton's amounts
 
+    @classmethod
+    def of(cls, weights: np.ndarray | None, seed: int = 0) -> "Sample":
+        """From one weight for each row of the dataset, zeros included. They are int32 if they count draws."""
+        if weights is None or weights.all():
+            return cls(None, None if weights is None or (weights == 1).all() else weights, seed)
+        rows = np.flatnonzero(weights > 0)
+        return cls.of(weights[rows], seed)._replace(rows=rows.astype(np.uint32))
 
-class Survey(NamedTuple):
-    """Each node's totals. Plain counts of classes need neither extremes nor frames."""
+    def size(self, n_rows: int) -> int:
+        return n_rows if self.rows is None else len(self.rows)
 
-    sizes: np.ndarray  # int64 [nodes]: entries
-    sums: np.ndarray  # int64 [nodes, channels]
-    extras: np.ndarray  # int64 [nodes, EXTRAS]: the squares, and the weight's and moment's remainders; 0 with classes
-    extremes: Extremes | None
-    frames: Frames | None
+    def row_indices(self, n_rows: int) -> np.ndarray:
+        return np.arange(n_rows, dtype=np.uint32) if self.rows is None else self.rows
 
-
-class Query(NamedTuple):
-    nodes: np.ndarray  # int64, ascending
-    features: np.ndarray  # int64 [nodes, or 1 if they all share it, features to search], in the order that breaks ties
-    context: np.ndarray  # float64 [nodes, fields of split.scores.Context]; the kernel sets `multiway`
-    roles: Roles | None = None  # in C4.5
-
-    @property
-    def weight(self) -> np.ndarray:
-        return self.context[:, Context._fields.index("weight")]
-
-
-class Levels(NamedTuple):
-    """The branch of each level that a node has, node by node. The missing bin is not among them."""
-
-    per_node: np.ndarray  # int64; 0 for an ordered split
-    level: np.ndarray  # int32, ascending in a node
-    branch: np.ndarray  # int32
+    def row_weights(self, n_rows: int) -> np.ndarray:
+        return np.ones(self.size(n_rows), np.int32) if self.weights is None else self.weights
 
 
 class Splits(NamedTuple):
-    nodes: np.ndarray  # int64, ascending. The entries of the other nodes are dropped.
-    feature: np.ndarray  # int64
-    position: np.ndarray  # int64: in an ordered split, the last bin of branch 0
-    n_branches: np.ndarray  # int64
-    missing_branch: np.ndarray  # int64, or SPREAD: each branch gets the entry, at its share of the known weight
-    levels: Levels
+    """[nodes], but for the last two. Of a leaf only `n_branches` and `n_categories` count, and both are 0."""
+
+    n_branches: np.ndarray
+    feature: np.ndarray
+    side: np.ndarray  # of the missing values; see split/candidates.py
+    position: np.ndarray  # of an ordered split: the node's last bin on the left. In a column with steps, a code.
+    above: np.ndarray  # its first bin or code on the right, or the missing one. In another bin, any step will do.
+    n_categories: np.ndarray  # that the node has, if it is split by them and not by order
+    category: np.ndarray  # int32: those of each node in turn, ascending
+    branch: np.ndarray  # int32: of each. Under MISSING_ALONE all are 0.
 
 
-class Level(Protocol):
-    """The nodes at one depth. The grower calls the methods in this order.
+class Grown(NamedTuple):
+    """A tree in bins and integers, on the host. Nodes are numbered breadth first, as in a `Tree`."""
 
-    It only ever asks for splits that `search` chose, so a kernel may make them all before it is asked.
-    """
+    totals: Totals
+    splits: Splits
 
-    query_pairs: int  # of a node and a feature: the most in a query of several nodes
 
-    def survey(self) -> Survey: ...
+class Grower(Protocol):
+    """An engine's buffers and programs for one task. It serves one caller at a time."""
 
-    def accumulate(self, nodes: np.ndarray) -> None:
-        """Get ready to search these nodes."""
+    def grow(self, samples: Sequence[Sample], on_nodes: Callable[[int], None] = ...) -> list[Grown]:
+        """A tree for each sample. Ctrl-C is heeded, and `on_nodes` told how many nodes were added, now and then."""
 
-    def offers(self, query: Query) -> Offers:
-        """What `search` would choose from, if the rule has `ratio`."""
+    def leaf_of_row(self) -> np.ndarray:
+        """int32 [this process's rows]: where each ended in the last tree, or NO_LEAF if it was not in the sample.
 
-    def search(self, queries: Iterable[Query]) -> Choice:
-        """The split of each query's nodes in turn. Those that have none may be searched again."""
-
-    def levels(self, nodes: np.ndarray, cuts: np.ndarray) -> Levels:
-        """What the cuts do with the levels of nominal features."""
-
-    def route(self, splits: Splits) -> tuple["Level", np.ndarray]:
-        """The next level, whose nodes are the branches in turn, and each ordered split's lowest bin above `position`.
-
-        That is the missing bin if no other lies above. This level cannot be used afterwards.
+        Not for C4.5, whose rows may end in several.
         """
+
+
+class Engine(Protocol):
+    """It lives as long as its dataset, and may serve several threads."""
+
+    def begin(self, task: Task, workers: Any) -> Grower: ...

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxtree.data.bins import Bins
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune.draft import ENTRY, Rows
 from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.processes import Processes

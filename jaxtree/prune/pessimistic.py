@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from jaxtree import ragged
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.impurity import class_impurity
-from jaxtree.grow.settings import Sample
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune.draft import NODE, NONE, Draft, OutOfNodes
 from jaxtree.prune.examples import Examples
 from jaxtree.prune.raising import Confidence, prune_draft

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.prune.draft import NONE, Draft, Record, Rows, branch_of, next_child, open_node, swap
-from jaxtree.split.scores import C45_EPSILON
+from jaxtree.split.policy import C45_EPSILON
 
 MARGIN = 0.1 + C45_EPSILON  # the smaller tree wins unless it is expected to make this many errors more
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
+from jaxtree.kernels.interface import Sample
 from jaxtree.prune.path import TIE, collapse_alphas
 from jaxtree.prune.validation import Loss, Losses, Truth, node_losses
 from jaxtree.runtime.report import Progress

@@ -18,7 +18,7 @@ DTYPES = {name: value.dtype for name, value in LEAF_FIELDS.items()} | {
     "level": np.dtype(np.int32),
     "level_branch": np.dtype(np.int32),
 }
-SPLITS_OF = {Kind.NOMINAL: (SUBSET, MULTIWAY), Kind.ORDINAL: (ORDINAL,), Kind.IGNORED: ()}  # others: THRESHOLD
+SPLITS_OF = {Kind.NOMINAL: (ORDINAL, SUBSET, MULTIWAY), Kind.ORDINAL: (ORDINAL,), Kind.IGNORED: ()}  # others: THRESHOLD
 
 
 def require(holds: Any, fault: str) -> None:

@@ -1,0 +1,201 @@
+"""An objective says what an entry adds to the sums, and what the sums mean. Each is hashable, and holds no array.
+
+    Objective   Channels                      A branch's value        The node's cost
+    Classes     the weight of each class      the last class's share  weight × impurity
+    Mean        mass and moment               the mean target         weight × divergence(deviation, mean)
+    Newton      mass and moment, as packed    the Newton step         its own `newton_term`
+
+Where weighted rows must also be counted, the count is one more channel, the last. Gains within TIE_TOLERANCE × cost
+are tied. Values matter only under monotonic constraints: a split must have them in order and, but for Newton's, which
+are clipped, within the node's bounds.
+
+A subset of many categories is charged by the node's *chance*: what one free parameter gains on average.
+
+    Classes     weight × concentration × the criterion's chance at the node's impurity (a user's: the impurity itself)
+    Mean        weight × concentration × divergence(SMALL_SHIFT × deviation, mean) / SMALL_SHIFT²
+    Newton      `newton_chance`
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jaxtree.portable import as_float, as_int, clip, maximum, portable, rint, sqrt, where
+from jaxtree.runtime.memory import row_sums
+from jaxtree.split.criteria import SQUARED_ERROR, Criterion
+from jaxtree.split.scales import FINE_BITS, SUM_BITS
+
+
+class Weighting(IntEnum):
+    EQUAL = 0  # each entry adds 1
+    COUNTS = 1  # int32 weights, which are added as they are, and total less than 2^31
+    REAL = 2  # float64 weights, which are added as masses in the node's scale
+
+
+class Totals(NamedTuple):
+    """What an engine knows of each node. What the objective has no use for may be any one number."""
+
+    rows: Any  # int64: entries
+    sums: Any  # int64 [nodes, channels]
+    squares: Any  # int64: this and the next two for Mean, as in split/scales.py
+    fine_mass: Any  # the sum of the masses' remainders
+    fine_moment: Any
+    lowest: Any  # of the targets
+    highest: Any
+    weight_scale: Any  # these three are the node's Scale
+    centre: Any
+    target_scale: Any
+    floor: Any  # of the value, under monotonic constraints, and otherwise infinite. Newton's are in fixed point.
+    ceiling: Any
+
+
+class Summary(NamedTuple):
+    """What a tree keeps of each node."""
+
+    weight: np.ndarray
+    output: np.ndarray  # [nodes, outputs]
+    deviation: np.ndarray | None  # of the targets
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The target is a uint16 label."""
+
+    criterion: Criterion
+    n_classes: int
+    weighting: Weighting = Weighting.EQUAL
+    counts_rows: bool = False
+
+    @property
+    def n_channels(self) -> int:
+        return self.n_classes + self.counts_rows
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether each node chooses its own scale."""
+        return self.weighting is Weighting.REAL
+
+    def summarise(self, totals: Totals) -> Summary:
+        counts = totals.sums[:, : self.n_classes]
+        total = row_sums(counts)
+        shares = counts / total[:, None]
+        if np.isfinite(totals.floor).any() or np.isfinite(totals.ceiling).any():
+            shares[:, 1] = shares[:, 1].clip(totals.floor, totals.ceiling)
+            shares[:, 0] = 1 - shares[:, 1]
+        return Summary(total * unit_of(totals, self.is_scaled), shares, None)
+
+
+@dataclass(frozen=True)
+class Mean:
+    """The target is a float64. Squared error is scored in the node's *span*, 1 / target_scale, where none overflows."""
+
+    criterion: Criterion = SQUARED_ERROR
+    weighting: Weighting = Weighting.EQUAL  # never COUNTS
+    counts_rows: bool = False
+
+    is_scaled: ClassVar = True
+
+    @property
+    def n_channels(self) -> int:
+        return 2 + self.counts_rows
+
+    def summarise(self, totals: Totals) -> Summary:
+        unit = unit_of(totals, self.weighting is Weighting.REAL)
+        mass, mean, deviation = moments(totals, totals.sums[:, 0], totals.sums[:, 1], unit)
+        output = mean.clip(totals.floor, totals.ceiling)
+        return Summary(mass * unit, output[:, None], deviation * (1 / totals.target_scale))
+
+
+@dataclass(frozen=True)
+class Newton:
+    """One round of boosting. The target is int64 [rows, 2]: each row's mass and moment, from `newton_amounts`.
+
+    All the nodes have the sample's scale, and no node is pure. Weights are in the gradients and hessians already.
+    """
+
+    count_bits: int  # the low bits of a mass count rows, so that two channels do for three sums
+    l2: float = 0.0
+
+    weighting: ClassVar = Weighting.EQUAL
+    counts_rows: ClassVar = False
+    is_scaled: ClassVar = False
+    n_channels: ClassVar = 2
+
+    @classmethod
+    def for_rows(cls, n_rows: int, l2: float) -> "Newton":
+        return cls(n_rows.bit_length(), l2)
+
+    @property
+    def hessian_bits(self) -> int:
+        """Every hessian × weight_scale must be at most 2 to this power."""
+        return 63 - 2 * self.count_bits
+
+    @property
+    def gradient_bits(self) -> int:
+        """Likewise for every |gradient| × weight_scale × target_scale."""
+        return SUM_BITS - self.count_bits
+
+    def summarise(self, totals: Totals) -> Summary:
+        hessian = as_float(totals.sums[:, 0] >> self.count_bits)
+        step = totals.sums[:, 1] / (hessian + self.l2 * totals.weight_scale)
+        output = step.clip(totals.floor, totals.ceiling) / totals.target_scale
+        return Summary(hessian / totals.weight_scale, output[:, None], None)
+
+
+Objective = Classes | Mean | Newton
+
+
+@portable
+def unit_of(totals: Any, has_masses: Any) -> Any:
+    """The weight of 1 in a weight channel."""
+    return where(has_masses, 1 / totals.weight_scale, 1.0)
+
+
+@portable
+def step_of(totals: Any, unit: Any) -> Any:
+    """A mean target lies step × moment / mass spans from the centre."""
+    return 1 / (totals.weight_scale * unit)
+
+
+@portable
+def moments(totals: Any, mass: Any, moment: Any, unit: Any) -> tuple[Any, Any, Any]:
+    """A node's mass with its remainders, its mean, and its deviation in spans."""
+    step = step_of(totals, unit)
+    mass = mass + totals.fine_mass * 2.0**-FINE_BITS
+    offset = (moment + totals.fine_moment * 2.0**-FINE_BITS) / mass * step
+    deviation = sqrt(maximum(totals.squares / mass * step - offset * offset, 0.0))
+    mean = clip(totals.centre + offset * (1 / totals.target_scale), totals.lowest, totals.highest)
+    return mass, mean, deviation
+
+
+@portable
+def concentration(weight_squares: Any, weight: Any, heaviest: Any) -> Any:
+    """One over Kish's effective number of rows, from the sum of each `weight_square`. Only REAL weights have this.
+
+    Under the others it is one over the number of entries.
+    """
+    rows = weight / heaviest
+    return weight_squares * 2.0**-FINE_BITS / (rows * rows)
+
+
+@portable
+def newton_amounts(gradient: Any, hessian: Any, scale: Any, count_bits: Any) -> tuple[Any, Any]:
+    """A row's mass and moment. No hessian rounds to zero."""
+    mass = maximum(as_int(rint(hessian * scale.weight_scale)), 1)
+    moment = as_int(rint(-gradient * scale.weight_scale * scale.target_scale))
+    return (mass << count_bits) | 1, moment
+
+
+@portable
+def newton_square(moment: Any, count_bits: Any) -> Any:
+    """A row's squared moment, scaled down so that their sum fits."""
+    return as_int(as_float(moment) * as_float(moment) / as_float(1 << (SUM_BITS - count_bits)))
+
+
+@portable
+def newton_chance(squares: Any, rows: Any, hessian: Any, descent: Any, count_bits: Any) -> Any:
+    """The gradients' sum of squares about their mean, for each unit of hessian."""
+    about_zero = squares * as_float(1 << (SUM_BITS - count_bits))
+    return maximum(about_zero - descent * descent / rows, 0.0) / hessian
