@@ -1,0 +1,42 @@
+"""Models and tables for the tests of the exports that run without jaxtree."""
+
+import numpy as np
+import pandas as pd
+from random_tables import Spec, make_new_rows, make_table
+from scipy.special import expit, softmax
+
+from jaxtree import RandomForestRegressor
+from jaxtree.export.ensemble import Ensemble, Link
+
+SPECS = [Spec("number", 30, 0.1), Spec("number", 5), Spec("text", 7, 0.1), Spec("text", 3)]
+SPECS += [Spec("ordinal", 5, 0.1), Spec("bool", 2, 0.1)]
+
+
+def mixed_tables(n_rows, n_classes):
+    """X, y, and new rows with missing values and unseen categories."""
+    rng = np.random.default_rng(0)
+    X, y = make_table(rng, n_rows, SPECS, n_classes, noise=0.4)
+    new = pd.concat([X, make_new_rows(rng, 300, SPECS)], ignore_index=True).astype({"ordinal4": object})
+    new.loc[::17, "ordinal4"] = "never seen"
+    return X, y, new
+
+
+def linked_ensemble(link, scale):
+    """Six trees that take the scores in turn, new rows, and what it should give for them as [rows, outputs]."""
+    X, y, new = mixed_tables(100, 5)
+    forest = RandomForestRegressor(6, max_depth=3, random_state=0).fit(X, y - 2)
+    n_scores = 3 if link is Link.SOFTMAX else 1
+    bias = np.linspace(0.3, -0.2, n_scores)
+    outputs = np.column_stack([tree.predict(new) for tree in forest.estimators_])
+    raw = bias + scale * outputs.reshape(len(new), -1, n_scores).sum(1)
+    if link is Link.SOFTMAX:
+        classes, wanted = np.array(list("abc")), softmax(raw, axis=1)
+    elif link is Link.SIGMOID:
+        classes, wanted = np.array(list("ab")), expit(np.hstack([-raw, raw]))
+    else:
+        classes, wanted = None, np.exp(raw) if link is Link.EXP else raw
+    first_score = [index % n_scores for index in range(6)]
+    return Ensemble(forest.schema_, classes, forest.trees_, first_score, scale, bias, link), new, wanted
+
+
+LINKS = [*((link, 0.3) for link in Link), (Link.SIGMOID, 500.0), (Link.SOFTMAX, 500.0)]
