@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Sample, Settings
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
+from jaxtree.runtime.processes import Processes
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.tree import Tree
 
@@ -39,8 +42,21 @@ class C45Classifier(SingleClassifier):
     def _settings(self, data: BinnedDataset) -> Settings:
         return Settings(ENTROPY, "multiway", "c45", self.max_depth, min_branch_weight=self.min_samples_branch)
 
+    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
+        weights = super()._weigh(data, weights)
+        return None if weights is None else _as_counts(weights, data.processes)
+
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
         tree = collapse(tree)
         if not self.pruned:
             return tree
         return prune_pessimistically(tree, training.data, sample, self.confidence, self.subtree_raising)
+
+
+def _as_counts(weights: np.ndarray, processes: Processes) -> np.ndarray:
+    """C4.5's limits and estimates take a weight for a number of rows, so a mean below 1 is scaled up to 1."""
+    largest = max(processes.gather(weights.max(initial=0)))
+    relative = weights / largest  # equal weights become exactly 1
+    n_rows = sum(processes.gather(np.count_nonzero(weights)))
+    mean = processes.bincount(np.zeros(len(weights), np.intp), relative, 1)[0] / n_rows
+    return relative / mean if mean * largest < 1 else weights
