@@ -1,13 +1,13 @@
 """A fitted tree applied to a table."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from jaxtree import ragged
 from jaxtree.data.tables import Table
+from jaxtree.kernels.numba.reach import spread_outputs
 from jaxtree.kernels.numba.traverse import add_outputs, descend
 from jaxtree.runtime.threads import Workers, thread_count
 from jaxtree.tree import SPREAD, Tree
@@ -15,14 +15,6 @@ from jaxtree.tree import SPREAD, Tree
 TIED_SHARES = 1e-12
 THREADED_WALKS = 1 << 16  # of a row down a tree. Fewer end before another thread would wake.
 THREAD_ROWS = 256  # with fewer, a thread would mostly wait for the GIL
-
-
-class Arrivals(NamedTuple):
-    """Where rows end up. A row that C4.5 spreads arrives in several nodes, with shares that sum to 1."""
-
-    row: np.ndarray
-    node: np.ndarray
-    share: np.ndarray
 
 
 def map_blocks(
@@ -49,29 +41,11 @@ def spreads(tree: Tree) -> bool:
     return bool(tree.missing_branch[0] == SPREAD)
 
 
-def arrivals(tree: Tree, block: np.ndarray) -> Arrivals:
-    row, node, share = np.arange(len(block)), descend(tree, block), np.ones(len(block))
-    settled = []
-    while spreads(tree):
-        moving = (tree.missing_branch[node] == SPREAD) & np.isnan(block[row, tree.feature[node].clip(0)])
-        if not moving.any():
-            break
-        settled.append((row[~moving], node[~moving], share[~moving]))
-        parents, n_children = node[moving], tree.n_children[node[moving]]
-        children = ragged.ranges(tree.first_child[parents], n_children)
-        row = row[moving].repeat(n_children)
-        share = (share[moving] / tree.weighted_n_node_samples[parents]).repeat(n_children)
-        share *= tree.weighted_n_node_samples[children]
-        node = descend(tree, block, row, children)
-    return Arrivals(*map(np.concatenate, zip(*settled, (row, node, share), strict=True)))
-
-
 def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     """[rows, outputs]: the class shares of each row, or its mean as one column."""
     if not spreads(tree):
         return tree.output.take(descend(tree, block), axis=0)
-    row, node, share = arrivals(tree, block)
-    return _tied(sparse.coo_array((share, (row, node)), shape=(len(block), tree.node_count)) @ tree.output)
+    return _tied(spread_outputs(tree, block))
 
 
 def node_outputs(tree: Tree) -> np.ndarray:

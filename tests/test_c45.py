@@ -1,5 +1,6 @@
 """C4.5 against hand-worked values, and its pruning against a plain recursive statement of the rules."""
 
+import tracemalloc
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -234,3 +235,33 @@ def test_a_lossy_column_is_pruned_on_the_rows_that_prediction_sends():
     X, _, y = noisy_table(0, 0, rows=3000)
     model = C45Classifier(max_bins=16).fit(X, y)
     np.testing.assert_array_equal(np.ravel(model.decision_path(X).sum(0)), model.tree_.n_node_samples)
+
+
+@pytest.mark.parametrize("scale", [1 / 300, 1e-200])
+def test_weights_with_a_mean_below_one_are_scaled_up_to_it(scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = X[:, 0] + rng.normal(size=300) > 0
+    for weights in np.ones(300), np.tile([0.5, 0, 1.5], 100):  # a row of no weight is not in the mean
+        expected = C45Classifier().fit(X, y, weights)
+        found = C45Classifier().fit(X, y, weights * scale)
+        assert found.get_n_leaves() == expected.get_n_leaves() > 1
+        np.testing.assert_allclose(found.tree_.weighted_n_node_samples, expected.tree_.weighted_n_node_samples)
+    assert C45Classifier().fit(X, y, np.full(300, 3)).tree_.weighted_n_node_samples[0] == 900
+
+
+def test_rows_that_reach_every_leaf_take_no_memory_for_each():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    y = np.sin(4 * X).sum(1) > 0
+    model = C45Classifier().fit(X, y)
+    blank = np.full_like(X, np.nan)
+    model.prune_reduced_error(blank[:1], y[:1]).predict(blank[:1])  # compiles the loops
+    tracemalloc.start()
+    shares = model.predict_proba(blank)
+    pruned = model.prune_reduced_error(blank, y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(X) * model.get_n_leaves()  # less than a byte for each row in each leaf
+    np.testing.assert_allclose(shares[:, 1], y.mean())
+    assert pruned.get_n_leaves() == 1

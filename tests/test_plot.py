@@ -132,7 +132,7 @@ def test_the_pruning_path(petals):
     assert_allclose(loss.patches[0].get_data().edges[1:-1], path.ccp_alphas[1:])
     assert_allclose(sizes.patches[0].get_data().values, path.n_leaves)
 
-    ax = jaxtree.plot_pruning_path(model.set_params(ccp_alpha="cv").fit(*petals))
+    ax = jaxtree.plot_pruning_path(model.set_params(ccp_alpha="holdout").fit(*petals))
     assert_allclose(ax.patches[0].get_data().values, model.cv_results_["mean_loss"])
     assert ax.lines[0].get_xdata()[0] == model.ccp_alpha_
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import kl_div
 from sklearn.base import clone, is_classifier
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, bin_dataset
@@ -22,6 +23,12 @@ def assert_same_results(first, second):
     assert first.get_n_leaves() == second.get_n_leaves()
 
 
+def row_losses(model, X, y):
+    if is_classifier(model):
+        return np.square(model.predict_proba(X) - np.eye(3)[y]).sum(1)
+    return 2 * kl_div(y, model.predict(X)) if model.criterion == "poisson" else (model.predict(X) - y) ** 2
+
+
 @pytest.mark.parametrize(("how", "n_folds"), [("cv", 5), ("holdout", 1)])
 @pytest.mark.parametrize(
     "plain",
@@ -35,15 +42,18 @@ def assert_same_results(first, second):
 )
 def test_the_table_is_that_of_pruning_and_predicting_each_fold(plain, how, n_folds):
     X, y, weights = table()
-    model, whole = clone(plain).set_params(ccp_alpha=how).fit(X, y, weights), clone(plain).fit(X, y, weights)
+    model = clone(plain).set_params(ccp_alpha=how).fit(X, y, weights)
+    if not is_classifier(plain):
+        plain = clone(plain).set_params(min_samples_leaf=model.min_samples_leaf_)
+    whole = clone(plain).fit(X, y, weights)
     path, data = whole.cost_complexity_pruning_path(), bin_dataset(X, y, max_bins=plain.max_bins)
     middles = np.append(np.sqrt(path.ccp_alphas[:-1] * path.ccp_alphas[1:]), np.inf)
     folds = selection.deal_folds(len(y), y if is_classifier(plain) else None)
-    predicted = np.zeros((len(middles), len(y)))
+    losses = np.zeros((len(middles), len(y)))
     for fold in range(n_folds):
         grown = clone(plain).fit(data, sample_weight=weights * (folds != fold))
-        predicted[:, folds == fold] = [grown.prune(alpha * 5 / 4).predict(X[folds == fold]) for alpha in middles]
-    losses = predicted != y if is_classifier(plain) else (predicted - y) ** 2
+        held = folds == fold
+        losses[:, held] = [row_losses(grown.prune(alpha * 5 / 4), X[held], y[held]) for alpha in middles]
     shares = weights * (folds < n_folds) / weights[folds < n_folds].sum()
     mean = losses @ shares
     error = np.linalg.norm((losses - mean[:, None]) * shares, axis=1)
@@ -52,7 +62,7 @@ def test_the_table_is_that_of_pruning_and_predicting_each_fold(plain, how, n_fol
     assert list(model.cv_results_) == list(expected)
     for key, column in expected.items():
         np.testing.assert_allclose(model.cv_results_[key], column, rtol=1e-9)
-    assert model.ccp_alpha_ == path.ccp_alphas[mean <= mean.min() + error[mean.argmin()]].max()
+    assert model.ccp_alpha_ == path.ccp_alphas[mean <= mean.min() * (1 + 1e-10)].max()
     refitted = clone(plain).set_params(ccp_alpha=model.ccp_alpha_).fit(X, y, weights)
     np.testing.assert_equal(model.tree_.__getstate__(), refitted.tree_.__getstate__())
 
@@ -85,6 +95,48 @@ def test_rows_that_every_tree_misses_do_not_hide_a_split(rate, n_leaves):
     model = DecisionTreeRegressor(ccp_alpha="cv").fit(X, claims)
     assert model.get_n_leaves() == n_leaves
     assert model.predict([[0, 0, 0], [1, 0, 0]]) == pytest.approx([0.03, rate], rel=0.25)
+
+
+def test_a_split_that_finds_a_rare_class_is_kept_beside_a_leaf_that_votes_for_it():
+    rng = np.random.default_rng(0)
+    X = rng.random((6000, 3))
+    y = rng.random(6000) < np.where(X[:, 0] > 0.95, 0.9, np.where(X[:, 1] > 0.7, 0.3, 0.01))
+    model = DecisionTreeClassifier(ccp_alpha="cv").fit(X, y)
+    risks = model.predict_proba([[0.99, 0.5, 0.5], [0.5, 0.9, 0.5], [0.5, 0.1, 0.5]])[:, 1]
+    assert risks == pytest.approx([0.9, 0.3, 0.01], abs=0.04)
+
+
+@pytest.mark.parametrize("how", ["cv", "holdout"])
+@pytest.mark.parametrize(("criterion", "wild"), [("squared_error", 9999), ("squared_error", -1e12), ("poisson", 1e6)])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wild_target_hides_no_signal(seed, criterion, wild, how):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(4000, 2))
+    y = 100 + 10 * X[:, 0] + 5 * X[:, 1] + rng.normal(size=4000)
+    y[17] = wild
+    model = DecisionTreeRegressor(criterion=criterion, ccp_alpha=how).fit(X[:2000], y[:2000])
+    assert np.median(abs(model.predict(X[2000:]) - y[2000:])) < 1.5  # the root alone misses by 7.5
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_a_long_tail_gets_larger_leaves(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(55_000, 4))
+    y = np.exp(X[:, 0] + 0.5 * X[:, 1] + rng.normal(size=len(X)))
+    model = DecisionTreeRegressor(ccp_alpha="cv").fit(X[:5000], y[:5000])
+    assert model.tree_.n_node_samples.min() >= model.min_samples_leaf_ >= 20
+    assert model.score(X[5000:], y[5000:]) > 0.16
+
+
+def test_a_target_without_noise_keeps_the_leaves_that_were_asked_for():
+    X = np.random.default_rng(0).random((1000, 1))
+    assert DecisionTreeRegressor(min_samples_leaf=2, ccp_alpha="cv").fit(X, X[:, 0]).min_samples_leaf_ == 2
+
+
+def test_counts_that_one_fold_holds_out_whole():
+    model = DecisionTreeRegressor(criterion="poisson", ccp_alpha="cv").fit(np.arange(30)[:, None], np.eye(30)[4])
+    assert model.cv_loss_ == "Poisson deviance"
+    assert np.isfinite(model.cv_results_["mean_loss"]).all()
 
 
 def test_folds_are_even_in_each_class_and_follow_no_period():

@@ -16,13 +16,15 @@ from jaxtree.estimators.base import Estimator
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Sample
+from jaxtree.prune.losses import ErrorRate, SquaredError
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
-from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation
+from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation, Curve
 from jaxtree.prune.validation import Truth, node_losses, reduce_error
-from jaxtree.runtime.report import FitReport
-from jaxtree.runtime.threads import Workers
+from jaxtree.runtime.report import FitReport, Progress
 from jaxtree.tree import Tree
 
+LEAF_SIZES = 20, 100  # that cross-validation tries for a regression tree, after the model's own
+LEAF_MARGIN = 0.5  # standard errors by which smaller leaves must beat larger ones
 ALLOWED = {"ccp_alpha": (parameters.real(0),), "cost": (parameters.one_of(*COSTS),)}
 
 
@@ -63,22 +65,24 @@ class Prunable(Estimator):
         self._require_fit()
         table = follow_schema(X_valid, self.schema_, type(self).__name__, self.n_jobs)
         truth = self._truth(Target(y_valid, len(table)), check_weights(sample_weight, len(table)))
-        with Workers(self.n_jobs) as workers:
-            return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth, workers)))
+        return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth)))
 
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
         """What a fit keeps of the tree that it grew."""
         if not isinstance(self.ccp_alpha, str):
             return prune_at(tree, self.ccp_alpha) if self.ccp_alpha else tree
-        # The folds' trees are part of pruning, so their levels go to a report that is thrown away.
-        aside = replace(training, report=replace(training.report, stages={}, levels=[]), verbose=False)
-        folds = CrossValidation(training.data, sample, isinstance(self, Classifier), aside.grow, training.workers)
+        folds = CrossValidation(training.data, sample, training.settings.criterion, FOLDS_HELD[self.ccp_alpha])
+        leaf_size, curve = _choose_leaf_size(tree, training, folds)
+        if leaf_size != training.settings.min_rows_leaf:
+            (tree,) = _aside(training, leaf_size).grow([sample])
+        if training.settings.criterion.is_regression:
+            self.min_samples_leaf_ = leaf_size
         collapses = collapse_alphas(tree)
         path = weakest_links(tree, collapses)
-        loss, scores = folds.score(path.alphas, FOLDS_HELD[self.ccp_alpha], training.verbose)
-        self.cv_loss_ = loss.value
+        scores = folds.scores(curve, path.alphas)
+        self.cv_loss_ = folds.loss.name
         self.cv_results_ = {"ccp_alpha": path.alphas, "n_leaves": path.n_leaves, **scores._asdict()}
-        self.ccp_alpha_ = float(path.alphas[scores.chosen()]) if tree.n_node_samples[0] >= FEWEST_ROWS else 0.0
+        self.ccp_alpha_ = float(path.alphas[scores.chosen()]) if folds.n_rows >= FEWEST_ROWS else 0.0
         return cut_at(tree, collapses, self.ccp_alpha_)
 
     def _with_tree(self, make: Callable[[], Tree]) -> Self:
@@ -90,14 +94,14 @@ class Prunable(Estimator):
     def _copy(self) -> Self:
         """A deep copy, less the tree and how its alpha was chosen. A schema never changes, and a device has no copy."""
         model = copy.copy(self)
-        dropped = "tree_", "ccp_alpha_", "cv_loss_", "cv_results_"
+        dropped = "tree_", "ccp_alpha_", "min_samples_leaf_", "cv_loss_", "cv_results_"
         own = {name: value for name, value in vars(self).items() if name not in dropped}
         model.__dict__ = copy.deepcopy(own, {id(value): value for value in (own.get("schema_"), self.device)})
         return model
 
     def _truth(self, target: Target, weights: np.ndarray | None) -> Truth:
         if not isinstance(self, Classifier):
-            return Truth.of(target.values, weights, is_class=False)
+            return Truth.of(target.values, weights, SquaredError.exact(target.values))
         index = {name: code for code, name in enumerate(self.classes_.tolist())}
         codes = np.array([index.get(name, -1) for name in target.labels.classes.tolist()])[target.labels.codes]
         # A class that training never saw is missed by every subtree alike.
@@ -105,4 +109,28 @@ class Prunable(Estimator):
         if not (rows := np.flatnonzero(known)).size:
             raise ValueError("No row of y_valid has one of the model's classes_. Do the two have the same type?")
         known[rows] = weigh_classes(self.class_weight, Labels(self.classes_, codes[rows], len(index)), known[rows])
-        return Truth.of(codes, known, is_class=True)
+        return Truth.of(codes, known, ErrorRate())
+
+
+def _choose_leaf_size(tree: Tree, training: Training, folds: CrossValidation) -> tuple[int, Curve]:
+    """The fewest rows that a leaf may have, and the held-out losses of the trees that are grown so.
+
+    A split that cuts off a few extreme targets gains so much that it outlasts the real splits below it. No alpha can
+    remove it and keep them, so it must not be grown. Few held-out rows fall in such a leaf to show its harm, which is
+    why larger leaves get the benefit of the doubt.
+    """
+    sizes = [training.settings.min_rows_leaf]
+    if training.settings.criterion.is_regression:
+        sizes += [size for size in LEAF_SIZES if tree.n_node_samples.min() < size <= folds.n_rows / 4]
+    with Progress(training.verbose, "pruning", "folds", len(sizes) * folds.n_folds) as progress:
+        curves = {size: folds.curve(_aside(training, size).grow, progress) for size in sizes}
+    least = {size: folds.least(curve) for size, curve in curves.items()}
+    best_loss, error = min(least.values())
+    chosen = max(size for size, (loss, _) in least.items() if loss <= best_loss + LEAF_MARGIN * error)
+    return chosen, curves[chosen]
+
+
+def _aside(training: Training, leaf_size: int) -> Training:
+    """The trees that it grows are part of pruning, so their levels go to a report that is thrown away."""
+    settings = replace(training.settings, min_rows_leaf=leaf_size)
+    return replace(training, settings=settings, report=replace(training.report, stages={}, levels=[]), verbose=False)

@@ -1,7 +1,6 @@
 """Choosing alpha by how trees grown on most of the rows do on the others."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,16 +9,19 @@ import numpy as np
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.settings import Sample
 from jaxtree.hashing import mix
+from jaxtree.prune.losses import BrierScore, Loss, PoissonDeviance, SquaredError
 from jaxtree.prune.path import TIE, collapse_alphas
-from jaxtree.prune.validation import Loss, Losses, Truth, node_losses
+from jaxtree.prune.validation import Losses, Truth, node_losses
 from jaxtree.runtime.report import Progress
-from jaxtree.runtime.threads import Workers
+from jaxtree.split.criteria import POISSON, Criterion
 from jaxtree.tree import Tree
 
 N_FOLDS = 5
 FEWEST_ROWS = 2 * N_FOLDS  # folds of one row say too little to prune on
 FOLDS_HELD = {"cv": N_FOLDS, "holdout": 1}
 BATCHED_ROWS = 50_000  # up to here the folds' trees share their levels; above it one at a time takes less memory
+
+Grow = Callable[[Sequence[Sample]], list[Tree]]
 
 
 class Scores(NamedTuple):
@@ -29,10 +31,28 @@ class Scores(NamedTuple):
     standard_error: np.ndarray
 
     def chosen(self) -> int:
-        """The last alpha, and so the smallest tree, whose loss is within one standard error of the least."""
-        best = self.mean_loss.argmin()
-        limit = (self.mean_loss[best] + self.standard_error[best]) * (1 + TIE)
-        return int(np.flatnonzero(self.mean_loss <= limit)[-1])
+        """The alpha of least loss. Of several it is the last, and so the smallest tree."""
+        return int(np.flatnonzero(self.mean_loss <= self.mean_loss.min() * (1 + TIE))[-1])
+
+
+class Curve(NamedTuple):
+    """The held-out rows' sums of `Losses` as a function of alpha, which steps wherever a fold's tree loses a split."""
+
+    alphas: np.ndarray  # of the steps; the first is 0
+    steps: np.ndarray  # [steps, 3]
+
+    @classmethod
+    def of(cls, tree: Tree, losses: Losses) -> "Curve":
+        """A split that collapses answers for the rows that its children answered for."""
+        inner = ~tree.is_leaf
+        below = np.column_stack([np.bincount(tree.parent[1:], sums[1:], tree.node_count) for sums in losses.reaching.T])
+        steps = (losses.reaching - losses.stopping - below)[inner]
+        return cls(np.append(0, collapse_alphas(tree)[inner]), np.vstack([losses.stopping.sum(0), steps]))
+
+    def at(self, alphas: np.ndarray) -> np.ndarray:
+        """[3, alphas], for ascending alphas of which the last is infinite."""
+        first = alphas.searchsorted(self.alphas / (1 + TIE))
+        return np.array([np.bincount(first, steps, len(alphas)).cumsum() for steps in self.steps.T])
 
 
 def deal_folds(n_rows: int, classes: np.ndarray | None) -> np.ndarray:
@@ -55,80 +75,70 @@ def fold_alphas(alphas: np.ndarray) -> np.ndarray:
     return np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf) * (N_FOLDS / (N_FOLDS - 1))
 
 
-@dataclass
 class CrossValidation:
-    data: BinnedDataset
-    sample: Sample  # what the tree to be pruned was grown on
-    is_class: bool
-    grow: Callable[[Sequence[Sample]], list[Tree]]
-    workers: Workers
+    """The folds of the `sample` that a tree was grown on. The first `n_folds` are held out in turn."""
 
-    def score(self, alphas: np.ndarray, n_folds: int, verbose: bool) -> tuple[Loss, Scores]:
-        """Score a path's alphas on the first `n_folds` folds, from one tree a fold."""
-        rows, processes, weights = self.sample.row_indices(len(self.data)), self.data.processes, self.sample.weights
-        own, n_rows = processes.span(len(rows))
-        target = processes.join((self.data.target.labels.codes if self.is_class else self.data.target.values)[rows])
-        truth = Truth.of(target, processes.join(np.ones(len(rows)) if weights is None else weights), self.is_class)
-        if n_rows == 1:  # the tree is a leaf, and no row can be spared
-            return truth.loss, Scores(*np.zeros((2, 1)))
-        folds, n_folds = deal_folds(n_rows, target if self.is_class else None), min(n_folds, n_rows)
-        trees = self._trees(rows, folds[own], n_folds, n_rows <= BATCHED_ROWS, verbose)
+    def __init__(self, data: BinnedDataset, sample: Sample, criterion: Criterion, n_folds: int) -> None:
+        self._data = data
+        self._sample = sample
+        self._rows = sample.row_indices(len(data))
+        self._own, self.n_rows = data.processes.span(len(self._rows))
+        targets = data.target.values if criterion.is_regression else data.target.labels.codes
+        targets = data.processes.join(targets[self._rows])
+        weights = data.processes.join(sample.row_weights(len(data)))
+        self.loss = _proper_loss(criterion, targets)
+        self._truth = Truth.of(targets, weights, self.loss)
+        self._folds = deal_folds(self.n_rows, None if criterion.is_regression else targets)
+        self.n_folds = min(n_folds, self.n_rows)
 
-        def held_out(truth: Truth) -> Scores:
-            sums = np.zeros((3, len(alphas)))
-            for fold, tree in enumerate(trees):
-                held = np.flatnonzero(folds[own] == fold)
-                losses = self._losses(tree, rows[held], truth.take(own.start + held))
-                sums += _along_path(tree, losses, fold_alphas(alphas))
-            return _summarise(sums, truth.weights[folds < n_folds], truth.unit)
+    def curve(self, grow: Grow, progress: Progress) -> Curve:
+        """From one tree a fold."""
+        if self.n_rows == 1:  # the tree is a leaf, and no row can be spared
+            return Curve(np.zeros(1), np.zeros((1, 3)))
+        curves = []
+        for fold, tree in enumerate(self._trees(grow)):
+            curves.append(Curve.of(tree, self._losses(tree, fold)))
+            progress.advance()
+        return Curve(*map(np.concatenate, zip(*curves, strict=True)))
 
-        return _judge(held_out, truth)
+    def scores(self, curve: Curve, alphas: np.ndarray) -> Scores:
+        """Those of the subtrees on a path, given its alphas."""
+        return self._summarise(*curve.at(fold_alphas(alphas)))
 
-    def _trees(self, rows: np.ndarray, folds: np.ndarray, n_folds: int, batched: bool, verbose: bool) -> list[Tree]:
-        def without(fold: int) -> Sample:
-            kept, weights = folds != fold, self.sample.weights
-            return self.sample._replace(rows=rows[kept], weights=None if weights is None else weights[kept])
+    def least(self, curve: Curve) -> tuple[float, float]:
+        """The least loss at any alpha, and its standard error."""
+        scores = self._summarise(*curve.at(np.append(np.unique(curve.alphas), np.inf)))
+        best = scores.chosen()
+        return scores.mean_loss[best], scores.standard_error[best]
 
-        trees, step = [], n_folds if batched else 1
-        with Progress(verbose, "pruning", "folds", n_folds) as progress:
-            for first in range(0, n_folds, step):
-                trees += self.grow([without(fold) for fold in range(first, first + step)])
-                progress.advance(step)
-        return trees
+    def _summarise(self, linear: np.ndarray, cross: np.ndarray, square: np.ndarray) -> Scores:
+        """The weighted mean of the rows' losses and its standard error. Neither depends on the weights' scale."""
+        weights = self._truth.weights[self._folds < self.n_folds]
+        mean = linear / weights.sum()
+        spread = square - 2 * mean * cross + mean * mean * np.square(weights).sum()
+        error = np.sqrt(spread.clip(0)) / weights.sum()
+        return Scores(mean.clip(0) * self.loss.scale, error * self.loss.scale)
 
-    def _losses(self, tree: Tree, rows: np.ndarray, truth: Truth) -> Losses:
-        """On these rows of this process, and those that the others give."""
-        add = partial(node_losses, tree, self.data.as_table(rows), truth, self.workers)
-        return self.data.processes.in_turn(add, Losses.none(tree))
+    def _trees(self, grow: Grow) -> Iterator[Tree]:
+        step = self.n_folds if self.n_rows <= BATCHED_ROWS else 1
+        for first in range(0, self.n_folds, step):
+            yield from grow([self._without(fold) for fold in range(first, first + step)])
 
+    def _without(self, fold: int) -> Sample:
+        kept = self._folds[self._own] != fold
+        weights = self._sample.weights
+        return self._sample._replace(rows=self._rows[kept], weights=None if weights is None else weights[kept])
 
-def _judge(held_out: Callable[[Truth], Scores], truth: Truth) -> tuple[Loss, Scores]:
-    """The plain scores, unless they would give up every split. Then finer ones have the last word.
-
-    The error rate cannot see a split that changes no vote. And a rare class or a long tail widens the standard error
-    by rows that every tree gets wrong alike.
-    """
-    scores = held_out(truth)
-    if scores.chosen() < len(scores.mean_loss) - 1:
-        return truth.loss, scores
-    if truth.loss is Loss.ERROR:
-        truth = truth._replace(loss=Loss.BRIER)
-        scores = held_out(truth)
-    return truth.loss, scores._replace(standard_error=held_out(truth._replace(less_root=True)).standard_error)
-
-
-def _along_path(tree: Tree, losses: Losses, alphas: np.ndarray) -> np.ndarray:
-    """[3, alphas]: the sums of `Losses` for the tree as pruned at each alpha."""
-    step, found = alphas.searchsorted(collapse_alphas(tree) / (1 + TIE)), []
-    for reaching, stopping in zip(losses.reaching.T, losses.stopping.T, strict=True):
-        added = reaching - stopping - np.bincount(tree.parent[1:], reaching[1:], tree.node_count)
-        found.append(stopping.sum() + np.bincount(step, added, len(alphas)).cumsum())
-    return np.array(found)
+    def _losses(self, tree: Tree, fold: int) -> Losses:
+        """On the fold's rows in this process, and those that the others give."""
+        held = np.flatnonzero(self._folds[self._own] == fold)
+        table = self._data.as_table(self._rows[held])
+        add = partial(node_losses, tree, table, self._truth.take(self._own.start + held))
+        return self._data.processes.in_turn(add, Losses.none(tree))
 
 
-def _summarise(sums: np.ndarray, weights: np.ndarray, unit: float) -> Scores:
-    """The weighted mean of the rows' losses and its standard error. Neither depends on the scale of the weights."""
-    linear, cross, square = sums
-    mean = linear / weights.sum()
-    spread = square - 2 * mean * cross + mean * mean * np.square(weights).sum()
-    return Scores(mean.clip(0) * unit**2, np.sqrt(spread.clip(0)) / weights.sum() * unit**2)
+def _proper_loss(criterion: Criterion, targets: np.ndarray) -> Loss:
+    """One that is least for the true shares or mean. The error rate cannot see a split that changes no vote."""
+    if not criterion.is_regression:
+        return BrierScore()
+    return PoissonDeviance.fenced(targets) if criterion == POISSON else SquaredError.fenced(targets)

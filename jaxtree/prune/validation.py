@@ -1,40 +1,32 @@
 """The losses of a tree's nodes on rows that it was not grown on, and reduced-error pruning."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxtree.data.tables import Table
-from jaxtree.kernels.numba.jit import helper, kernel
-from jaxtree.predict import arrivals
+from jaxtree.kernels.numba.blocks import flatten
+from jaxtree.kernels.numba.intrinsics import pointer
+from jaxtree.kernels.numba.jit import kernel
+from jaxtree.kernels.numba.reach import VISIT, Splits, reach
+from jaxtree.prune.losses import Loss, row_loss
 from jaxtree.prune.path import TIE
-from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
-
-
-class Loss(StrEnum):
-    ERROR = "error rate"
-    BRIER = "Brier score"  # the squared error of the class shares, summed over the classes
-    SQUARED = "squared error"
 
 
 class Truth(NamedTuple):
     """What rows should be given, and what they lose by another answer."""
 
-    values: np.ndarray  # float64: targets, or the indices of classes
+    values: np.ndarray  # float64: the targets, as the loss reads them
     weights: np.ndarray  # the largest is 1
     loss: Loss
-    unit: float  # losses are counted in its square, so that their own squares stay finite
-    less_root: bool = False  # whether each row's loss is counted from what it loses at the root
 
     @classmethod
-    def of(cls, values: np.ndarray, weights: np.ndarray | None, is_class: bool) -> "Truth":
-        weights = np.ones(len(values)) if weights is None else weights / weights.max()
-        loss, unit = (Loss.ERROR, 1.0) if is_class else (Loss.SQUARED, float(np.ptp(values)) or 1.0)
-        return cls(values.astype(float), weights, loss, unit)
+    def of(cls, targets: np.ndarray, weights: np.ndarray | None, loss: Loss) -> "Truth":
+        weights = np.ones(len(targets)) if weights is None else weights / weights.max()
+        return cls(loss.values(targets), weights, loss)
 
-    def take(self, rows: np.ndarray) -> "Truth":
+    def take(self, rows: np.ndarray | slice) -> "Truth":
         return self._replace(values=self.values[rows], weights=self.weights[rows])
 
 
@@ -49,52 +41,39 @@ class Losses(NamedTuple):
         return cls(*np.zeros((2, tree.node_count, 3)))
 
 
-def node_losses(tree: Tree, table: Table, truth: Truth, workers: Workers, earlier: Losses | None = None) -> Losses:
+def node_losses(tree: Tree, table: Table, truth: Truth, earlier: Losses | None = None) -> Losses:
     """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
-    answers, is_class = _answers(tree, truth.loss), truth.loss is not Loss.SQUARED
-    losses, blocks = earlier or Losses.none(tree), table.blocks()
-    arrived = workers.map(lambda rows: arrivals(tree, table.read(rows)), blocks)
-    for rows, (row, node, share) in zip(blocks, arrived, strict=True):
-        values, weights = truth.values[rows][row], truth.weights[rows][row] * share
-        _climb(node, values, weights, is_class, truth.unit, truth.less_root, answers, tree.parent, *losses)
+    losses = earlier or Losses.none(tree)
+    splits = Splits.of(tree)
+    answers = truth.loss.answers(tree)
+    visits = np.empty(tree.node_count, VISIT)
+    for rows in table.blocks():
+        values, weights, loss = truth.take(rows)
+        _charge(*flatten(table.read(rows)), values, weights, loss.formula, answers, splits, visits, *losses)
     return losses
 
 
 def reduce_error(tree: Tree, losses: Losses) -> Tree:
     """The smallest subtree of least loss."""
-    as_leaf, least = losses.reaching[:, 0], losses.stopping[:, 0].copy()
+    as_leaf = losses.reaching[:, 0]
+    least = losses.stopping[:, 0].copy()
     for start, stop in reversed(tree.generations):
         np.add.at(least, tree.parent[start:stop], np.minimum(least[start:stop], as_leaf[start:stop]))
     return tree.cut(as_leaf <= least * (1 + TIE))
 
 
-def _answers(tree: Tree, loss: Loss) -> np.ndarray:
-    """[nodes, outputs]: each node's mean, or what a row of each class loses there."""
-    if loss is Loss.ERROR:
-        return 1.0 * (tree.vote[:, None] != np.arange(tree.output.shape[1]))
-    if loss is Loss.BRIER:
-        return 1 - 2 * tree.output + np.square(tree.output).sum(1, keepdims=True)
-    return tree.output.copy()
-
-
-@helper
-def _loss(answers: np.ndarray, node: int, value: float, is_class: bool, unit: float) -> float:
-    return answers[node, int(value)] if is_class else ((answers[node, 0] - value) / unit) ** 2
-
-
 @kernel
-def _climb(
-    stops: np.ndarray, values: np.ndarray, weights: np.ndarray, is_class: bool, unit: float, less_root: bool,
-    answers: np.ndarray, parent: np.ndarray, reaching: np.ndarray, stopping: np.ndarray,
+def _charge(
+    block: np.ndarray, row_step: int, column_step: int, values: np.ndarray, weights: np.ndarray, formula: int,
+    answers: np.ndarray, splits: Splits, visits: np.ndarray, reaching: np.ndarray, stopping: np.ndarray,
 ) -> None:  # fmt: skip
-    """Charge each row to every node from where it stopped up to the root."""
-    for row in range(len(stops)):
-        node, weight = stops[row], weights[row]
-        base = _loss(answers, 0, values[row], is_class, unit) if less_root else 0.0
-        while node >= 0:
-            loss = weight * (_loss(answers, node, values[row], is_class, unit) - base)
+    """Charge each row to every node that it reaches."""
+    for row in range(len(values)):
+        for index in range(reach(splits, pointer(block, row * row_step), column_step, 0, visits)):
+            visit = visits[index]
+            weight = weights[row] * visit.share
+            loss = weight * row_loss(formula, answers, visit.node, values[row])
             for column, term in enumerate((loss, weight * loss, loss * loss)):
-                reaching[node, column] += term
-                if node == stops[row]:
-                    stopping[node, column] += term
-            node = parent[node]
+                reaching[visit.node, column] += term
+                if visit.stops:
+                    stopping[visit.node, column] += term

@@ -38,17 +38,15 @@ _packed: WeakKeyDictionary[Tree, tuple] = WeakKeyDictionary()
 _sole_classes: WeakKeyDictionary[Tree, np.ndarray] = WeakKeyDictionary()  # of each node, or -1
 
 
-def descend(
-    tree: Tree, block: np.ndarray, rows: np.ndarray | None = None, start: np.ndarray | None = None
-) -> np.ndarray:
-    """The node at which each of the block's `rows` (by default all) stops, setting out from the root or from `start`.
+def descend(tree: Tree, block: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """The node at which each of the block's `rows` (by default all) stops.
 
     A row stops at a leaf, or where its branch is STAY or SPREAD.
     """
     if tree not in _packed:
         _packed[tree] = _pack(tree)
     rows = np.arange(len(block)) if rows is None else rows.astype(np.int64)
-    nodes = np.zeros(len(rows), np.int64) if start is None else start.astype(np.int64)
+    nodes = np.zeros(len(rows), np.int64)
     walk(*flatten(block), rows, nodes, np.empty((3, LANES), np.int64), *_packed[tree])
     return nodes
 
