@@ -11,6 +11,7 @@ from bench.measures import Bench
 from bench.race import race
 from bench.report import as_line, as_markdown, as_text, draw
 from bench.results import Results
+from bench.scores import scores
 from bench.streaming import streaming
 from bench.workloads import load_workloads
 
@@ -21,7 +22,7 @@ scale_option = click.option("--scale", default=1.0, type=SCALE, help="Multiplies
 output_option = click.option("-o", "--output", type=FILE, help="The JSON file; by default a new one in bench/results.")
 
 
-@click.command(epilog="Other commands: python -m bench report | gpu | kernels | streaming. Each takes --help.")
+@click.command(epilog="Other commands: python -m bench report | gpu | kernels | scores | streaming. Each takes --help.")
 @click.argument("names", nargs=-1)
 @click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The real tables' folder.")
 @click.option("--peers/--no-peers", default=True, help="With --no-peers, run only jaxtree's side.")
@@ -108,7 +109,7 @@ def _record(rows, results):
     click.echo(f"Wrote {results.path}")
 
 
-COMMANDS = {"report": report, "gpu": gpu, "kernels": kernels, "streaming": streaming}
+COMMANDS = {"report": report, "gpu": gpu, "kernels": kernels, "scores": scores, "streaming": streaming}
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
