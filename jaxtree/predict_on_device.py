@@ -26,8 +26,8 @@ _VOTES = attrgetter("vote")
 
 
 def can_follow(schema: Schema) -> bool:
-    """Whether an array of numbers can stand for these columns. If not, the host says what is wrong with it."""
-    return all(
+    """Whether an array of numbers can stand for these columns. If not, the host converts it, or refuses it."""
+    return not any(column.origin for column in schema.columns) and all(
         column.kind not in (Kind.DATE, Kind.DURATION) and all(isinstance(level, int | float) for level in column.levels)
         for column in schema.columns
     )

@@ -5,6 +5,7 @@ import warnings
 from decimal import Decimal
 from unittest import mock
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -397,3 +398,19 @@ def test_a_column_whose_categories_are_all_unseen_gets_a_warning_if_it_is_used()
         model.predict(pd.DataFrame({"answer": ["Y", "No"]}))
         model.predict(pd.DataFrame({"answer": [None]}))
         inputs.follow_schema(respelled, model.schema_, "model", is_used=lambda feature: False)
+
+
+def test_a_model_says_nothing_of_a_column_that_it_never_splits_on():
+    X = pd.DataFrame({"x": [0, 1], "idle": "a"})
+    with warnings.catch_warnings(action="error"):
+        assert list(Classifier().fit(X, [0, 1]).predict(X.assign(idle="b"))) == [0, 1]
+
+
+def test_the_exports_add_the_origin_back():
+    X = LARGE + np.array([[0, 0], [2, 0]])
+    model = Classifier(kernel="xla").fit(X, [0, 1])
+    assert f"x0 <= {LARGE + 1} " in jaxtree.export_text(model)
+    assert str(LARGE) in [label.get_text() for label in jaxtree.plot_decision_boundary(model, X).get_xticklabels()]
+    assert list(model.predict(jnp.array([[5.0, 0], [2.0 * LARGE, 0]]))) == [0, 1]
+    with pytest.raises(ValueError, match="'x0'"):
+        jaxtree.to_sklearn(model)

@@ -13,7 +13,7 @@ from jaxtree.data.dataset import BinnedDataset, Shard
 from jaxtree.data.evidence import Evidence, Inquiry, concatenate
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Table, is_numeric_array
-from jaxtree.data.target import Labels, Target
+from jaxtree.data.target import Labels, Target, find_classes
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
 
@@ -70,7 +70,6 @@ def _shared_labels(own: Labels, processes: Processes) -> Labels:
     found, declared = zip(*processes.gather((own.classes, own.n_declared)), strict=True)
     if len(set(map(is_numeric_array, found))) > 1:
         raise ValueError("y holds numbers on some processes and not on others. Give it one type on all of them.")
-    joined = np.concatenate(found)
-    classes, codes, _ = Target(joined, len(joined)).labels
+    classes, codes = find_classes(np.concatenate(found))
     start = sum(map(len, found[: processes.index]))
     return Labels(classes, codes[start:].take(own.codes), max(len(classes), *declared))

@@ -61,17 +61,14 @@ class Target:
     @cached_property
     def labels(self) -> Labels:
         y = self._given
-        classes, codes = _number_classes(y) if is_numeric_array(y) else _any_classes(y)
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
+        classes, codes = find_classes(y)
         if len(classes) >= max(MANY_CLASSES, IDENTIFIER_SHARE * len(y)):
             warnings.warn(
                 f"y has {len(classes):,} classes in {len(y):,} rows, like an identifier. The fit will be slow and "
                 "learn nothing. Check that it is the right column, and if it is a quantity, use regression.",
                 stacklevel=2,
             )
-        codes = codes.astype(np.uint16, copy=False)[self._rows]
-        return Labels(classes, codes, len(getattr(y.dtype, "categories", classes)))
+        return Labels(classes, codes[self._rows], len(getattr(y.dtype, "categories", classes)))
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -85,6 +82,14 @@ class Target:
             _refuse_gaps(np.isnan(values))
             raise ValueError(f"y contains infinity or a value too large to square: the limit is {MAX_MAGNITUDE:g}.")
         return values
+
+
+def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's index among them as uint16."""
+    classes, codes = _number_classes(y) if is_numeric_array(y) else _any_classes(y)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
+    return classes, codes.astype(np.uint16, copy=False)
 
 
 def _one_column(y: Any) -> Any:

@@ -163,8 +163,11 @@ class Estimator(BaseEstimator, ABC):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _splits_on(self, feature: int) -> bool:
+        return any(feature in tree.feature for tree in self._trees)
+
     def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs)
+        table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs, self._splits_on)
         return map_blocks(work, table, self.n_jobs, len(self._trees))
 
     @property

@@ -73,6 +73,10 @@ def _refuse_other_splits(view: View) -> None:
                 f"scikit-learn's trees split at thresholds on numbers only, and this one splits on the {column.kind} "
                 f"column {column.name!r}. Encode it as numbers before fitting, or use export_sql."
             )
+        if column.origin:
+            raise ValueError(
+                f"float32 cannot keep apart the large numbers of {column.name!r}. Shift them, or use to_onnx."
+            )
     if spreads(view.tree) and view.tree.saw_missing.any():
         raise ValueError("C4.5 sends missing values down every branch, and scikit-learn cannot. Use export_sql.")
 

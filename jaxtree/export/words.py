@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxtree.data.schema import Column, Kind
 from jaxtree.export.conditions import Condition
-from jaxtree.export.times import time_text
+from jaxtree.export.times import last_integer, time_text
 
 LEAST_DIGITS = 6
 FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
@@ -54,6 +54,8 @@ class Wording:
     def _bound(self, column: Column, threshold: float, margin: float) -> str:
         if column.kind in (Kind.DATE, Kind.DURATION) and math.isfinite(threshold):
             return time_text(column, threshold)
+        if column.origin and math.isfinite(threshold):
+            return str(last_integer(column, threshold))
         shown = shortest(threshold, margin) if self.precision is None else rounded(threshold, self.precision)
         return repr(shown).removesuffix(".0")
 

@@ -74,6 +74,9 @@ class Side:
             unit = max(u for u in (1, 1e3, 1e6, 1e9, 6e10, 36e11, 864e11) if u == 1 or 10 * u < np.ptp(self.ends))
             ticks = (np.linspace(*self.ends, 9)[1::2] / unit).round() * unit
             texts = [time_text(self.column, tick) for tick in ticks.tolist()]
+        elif self.column.origin:
+            ticks = np.unique(np.linspace(*self.ends, 9)[1::2].round())
+            texts = [str(self.column.origin + int(tick)) for tick in ticks]
         else:
             return
         slanted = axis.axis_name == "x" and sum(map(len, texts)) > 50
