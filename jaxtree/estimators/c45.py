@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.single import SingleClassifier
@@ -9,6 +11,7 @@ from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
+from jaxtree.runtime.processes import Processes
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.split.policy import Policy
 from jaxtree.tree import Tree
@@ -41,8 +44,21 @@ class C45Classifier(SingleClassifier):
     def _settings(self, data: BinnedDataset) -> Settings:
         return Settings(ENTROPY, Policy.of_c45(self.max_depth, self.min_samples_branch, data.target.labels.n_declared))
 
+    def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
+        weights = super()._weigh(data, weights)
+        return None if weights is None else _as_counts(weights, data.processes)
+
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
         tree = collapse(tree)
         if not self.pruned:
             return tree
         return prune_pessimistically(tree, training.data, sample, self.confidence, self.subtree_raising)
+
+
+def _as_counts(weights: np.ndarray, processes: Processes) -> np.ndarray:
+    """C4.5's limits and estimates take a weight for a number of rows, so a mean below 1 is scaled up to 1."""
+    largest = max(processes.gather(weights.max(initial=0)))
+    relative = weights / largest  # equal weights become exactly 1
+    n_rows = sum(processes.gather(np.count_nonzero(weights)))
+    mean = processes.bincount(np.zeros(len(weights), np.intp), relative, 1)[0] / n_rows
+    return relative / mean if mean * largest < 1 else weights
