@@ -78,7 +78,9 @@ def test_a_users_criterion_sees_the_classes_in_order_and_is_never_mistaken_for_a
     assert Classifier(criterion=caring_for(3)).fit(X, y).tree_.threshold[0] == 5.5
 
 
-@pytest.mark.parametrize("functions", [{}, {"impurity": plain_gini, "divergence": plain_square}])
+@pytest.mark.parametrize(
+    "functions", [{}, {"impurity": plain_gini, "divergence": plain_square}, {"gain": max, "divergence": plain_square}]
+)
 def test_a_criterion_is_for_classes_or_for_regression(functions):
     with pytest.raises(ValueError, match="either impurity"):
         Criterion(**functions)
@@ -87,6 +89,38 @@ def test_a_criterion_is_for_classes_or_for_regression(functions):
 def test_a_criterion_of_the_other_task_is_refused():
     with pytest.raises(ValueError, match="Criterion with a divergence"):
         Regressor(criterion=Criterion(plain_gini)).fit([[0]], [0])
+
+
+@pytest.mark.parametrize(
+    ("criterion", "message"),
+    [
+        (Criterion(lambda counts: 1 - jnp.square(counts / counts.sum()).sum(-1)), "impurity mixes"),
+        (Criterion(lambda counts: counts.max(1)), "impurity mixes"),
+        (Criterion(lambda counts: counts.sum()), "impurity must give one number"),
+        (Criterion(lambda counts: counts * (1 - counts)), "impurity must give one number"),
+        (Criterion(lambda counts: (counts / counts.sum(-1)).max(-1)), "impurity was given"),
+        (Criterion(gain=lambda left, right: left - right), "gain must give one number"),
+        (Criterion(gain=lambda left, right: left[..., 0] / right.sum()), "gain mixes"),
+        (Criterion(divergence=lambda shift, mean: jnp.square(shift).sum(-1)), "divergence must give one number"),
+        (Criterion(divergence=lambda shift, mean: jnp.square(shift - shift.mean())), "divergence mixes"),
+    ],
+)
+def test_a_criterion_of_the_wrong_shape_is_refused(criterion, message):
+    make = Regressor if criterion.is_regression else Classifier
+    with pytest.raises((TypeError, ValueError), match=message):
+        make(criterion=criterion).fit([[0], [1], [2]], [0, 1, 2])
+
+
+def test_a_gain_of_two_branches_describes_nodes_by_gini_and_refuses_multiway_splits():
+    criterion = Criterion(gain=lambda left, right: jnp.abs(left - right).sum(-1))
+    assert criterion.impurity is gini and criterion.cache_name is None
+    with pytest.raises(ValueError, match="multiway"):
+        Classifier(criterion=criterion, categorical_split="multiway").fit([[0], [1]], [0, 1])
+
+
+def test_float32_counts_give_float32_impurities():
+    for measure in (gini, entropy):
+        assert measure(jnp.array([3, 1], jnp.float32)).dtype == jnp.float32
 
 
 def test_poisson_leaves_never_predict_zero():

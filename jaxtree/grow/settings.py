@@ -10,6 +10,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.schema import Kind
 from jaxtree.kernels.interface import Sample, Task
 from jaxtree.split.candidates import METHODS, ORDERED, SUBSET, charge_rate
+from jaxtree.split.checks import check_criterion
 from jaxtree.split.criteria import Criterion
 from jaxtree.split.objectives import Classes, Mean, Objective, Weighting
 from jaxtree.split.policy import Choice, Policy
@@ -28,8 +29,10 @@ class Settings(NamedTuple):
         needs_rows = self.policy.limits.min_rows_leaf > 1 or _searches(data, self.policy)[1].any()
         counts_rows = bool(needs_rows) and weighting is not Weighting.EQUAL
         if self.criterion.is_regression:
+            check_criterion(self.criterion)
             return make_task(data, Mean(self.criterion, weighting, counts_rows), self.policy, data.target.values)
         classes, codes, _ = data.target.labels
+        check_criterion(self.criterion, len(classes), self.policy.categorical_split)
         return make_task(data, Classes(self.criterion, len(classes), weighting, counts_rows), self.policy, codes)
 
     def _weighting(self, data: BinnedDataset, samples: Sequence[Sample]) -> Weighting:

@@ -1,4 +1,4 @@
-"""Measures of impurity."""
+"""Criteria as functions of arrays. The formulas of the built-in ones are in split/gains.py."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
+from jax import Array
 
-LN2 = float(np.log(2))
-UNROLLED_TERMS, UNROLLED_LOGARITHMS = 16, 8
+from jaxtree.portable import namespace
+from jaxtree.split import gains
+from jaxtree.split.gains import or_one
+
+UNROLLED_TERMS = 16
+UNROLLED_LOGARITHMS = 8
 MOST_SLICES = 16  # more take too long to compile
 
 
@@ -23,6 +26,9 @@ class Criterion:
     `divergence(shift, mean)` is the loss of predicting `mean` for the target `mean + shift`. It must be a Bregman
     divergence, so that a leaf's best prediction is its mean. A split that makes either one NaN is not taken.
 
+    `gain(left, right)` scores both branches together, as Hellinger distance needs: from their class weights to what a
+    split in two gains for each unit of the node's weight. `impurity` is then Gini by default, and only describes nodes.
+
     `symmetric` promises that `impurity` ignores the order of the classes, and classes of no weight, so that each node
     is scored on the classes it has. `concave` promises strict concavity, so that no best cut lies inside a run of one
     class, and such cuts are skipped.
@@ -32,10 +38,13 @@ class Criterion:
     divergence: Callable[[Array, Array], Array] | None = None
     symmetric: bool = False
     concave: bool = False
+    gain: Callable[[Array, Array], Array] | None = None
 
     def __post_init__(self) -> None:
+        if self.gain is not None and self.impurity is None:
+            object.__setattr__(self, "impurity", gini)
         if (self.impurity is None) == (self.divergence is None):
-            raise ValueError("A Criterion takes either impurity (for classes) or divergence (for regression).")
+            raise ValueError("A Criterion takes either impurity or gain (for classes), or divergence (for regression).")
 
     @property
     def is_regression(self) -> bool:
@@ -49,18 +58,19 @@ class Criterion:
 
 def entropy(counts: Any, base: float = 2) -> Any:
     """The entropy of class counts or shares, over the last axis. JAX arrays give a JAX array, and others NumPy's."""
-    xp, counts = _as_float(counts)
+    counts = _as_float(counts)
     total = class_sum(counts)[..., None]
-    nats = class_sum(counts, lambda part: part * log_ratio(total, part, xp), UNROLLED_LOGARITHMS)
-    return nats / (_or_one(total[..., 0], xp) * float(np.log(base)))
+    is_series_best = isinstance(counts, jax.Array) and counts.dtype == jnp.float64
+    term = gains.entropy_term if is_series_best else _library_entropy_term
+    nats = class_sum(counts, lambda part: term(part, total), UNROLLED_LOGARITHMS)
+    return nats / (or_one(total[..., 0]) * float(np.log(base)))
 
 
 def gini(counts: Any) -> Any:
     """The Gini impurity of class counts or shares, over the last axis."""
-    xp, counts = _as_float(counts)
+    counts = _as_float(counts)
     total = class_sum(counts)[..., None]
-    # Unlike 1 - sum(p²), this loses no digits in a nearly pure node.
-    return class_sum(counts, lambda part: part * (total - part)) / _or_one(total[..., 0] ** 2, xp)
+    return class_sum(counts, lambda part: gains.gini_term(part, total)) / or_one(total[..., 0] ** 2)
 
 
 def class_sum(counts: Any, term: Callable[[Any], Any] = lambda part: part, step: int = UNROLLED_TERMS) -> Any:
@@ -71,46 +81,18 @@ def class_sum(counts: Any, term: Callable[[Any], Any] = lambda part: part, step:
     return sum(term(counts[..., first : first + step]).sum(-1) for first in range(0, n_classes, step))
 
 
-def log_ratio(whole: Any, part: Any, xp: Any = jnp) -> Any:
-    """log(whole / part) for 0 < part <= whole, to the last digits even near 1. Finite where `part` is 0."""
-    if xp is np or part.dtype != jnp.float64:
-        return xp.log1p((whole - part) / _or_one(part, xp))
-    # XLA takes float64 logarithms one at a time, and this series in vectors: three times as fast, and the same on
-    # every device. With whole / part = 2^k · r and r near 1, log r = 2 atanh((r - 1) / (r + 1)).
-    whole, part = _or_one(whole, jnp), _or_one(part, jnp)
-    whole_bits, part_bits = (lax.bitcast_convert_type(x, jnp.int64) for x in (whole, part))
-    k = (whole_bits - part_bits + (1 << 51)) >> 52
-    scaled = lax.bitcast_convert_type(part_bits + (k << 52), jnp.float64)
-    s = (whole - scaled) / (whole + scaled)
-    series = jnp.zeros_like(s)
-    for power in range(21, 0, -2):
-        series = series * (s * s) + 2 / power
-    return k * LN2 + s * series
+def _library_entropy_term(part: Any, total: Any) -> Any:
+    """The series of `gains.log_ratio` needs float64, and NumPy would make a pass over the array for each term."""
+    return part * namespace(part).log1p((total - part) / or_one(part))
 
 
-def squared_error(shift: Float[Array, "*shape"], mean: Float[Array, "*#shape"]) -> Float[Array, "*shape"]:
-    return shift * shift
-
-
-def poisson(shift: Float[Array, "*shape"], mean: Float[Array, "*#shape"]) -> Float[Array, "*shape"]:
-    """Half the Poisson deviance."""
-    target = mean + shift
-    ratio = log_ratio(jnp.maximum(target, mean), jnp.minimum(target, mean))
-    return jnp.where(target > 0, target * jnp.sign(shift) * ratio, 0) - shift
-
-
-def _as_float(counts: Any) -> tuple[Any, Any]:
-    xp = jnp if isinstance(counts, jax.Array) else np
-    return xp, xp.asarray(counts, float)
-
-
-def _or_one(values: Any, xp: Any) -> Any:
-    return xp.where(values > 0, values, 1)
+def _as_float(counts: Any) -> Any:
+    return (jnp if isinstance(counts, jax.Array) else np).asarray(counts, float)
 
 
 GINI = Criterion(gini, symmetric=True, concave=True)
 ENTROPY = Criterion(entropy, symmetric=True, concave=True)
-SQUARED_ERROR = Criterion(divergence=squared_error)
-POISSON = Criterion(divergence=poisson)
+SQUARED_ERROR = Criterion(divergence=gains.squared_error)
+POISSON = Criterion(divergence=gains.poisson)
 
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Integer
 
-from jaxtree.split.criteria import LN2, POISSON, Criterion, class_sum, log_ratio
+from jaxtree.split.criteria import POISSON, Criterion, class_sum
+from jaxtree.split.gains import LN2, log_ratio
 
 TIE_TOLERANCE = 2.0**-43  # scores this close, as a share of the node's impurity, are tied; about 500 roundings
 C45_EPSILON = 1e-6  # J48's tolerance, on weights and on the gain of one row

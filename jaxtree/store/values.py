@@ -99,6 +99,8 @@ def _timestamp(parts: list[Any]) -> pd.Timestamp:
 
 
 def _criterion_name(criterion: Criterion) -> str:
+    if criterion.gain is not None:
+        return "user's gain"
     return criterion.cache_name or ("user's divergence" if criterion.is_regression else "user's impurity")
 
 
@@ -116,7 +118,11 @@ def _unsaved(*_: Any) -> Any:
 
 
 # What a user's Criterion comes back as. Predicting and pruning need only the impurities, which are in the tree.
-UNSAVED = {"user's impurity": Criterion(impurity=_unsaved), "user's divergence": Criterion(divergence=_unsaved)}
+UNSAVED = {
+    "user's impurity": Criterion(impurity=_unsaved),
+    "user's divergence": Criterion(divergence=_unsaved),
+    "user's gain": Criterion(impurity=_unsaved, gain=_unsaved),
+}
 
 CODECS = {
     "float": Codec(float, repr, float),  # JSON has no infinity and no NaN
