@@ -141,10 +141,11 @@ def _draft(column: Column, ordered: np.ndarray, limit: int | None) -> Draft:
     return Draft.of(*count_values(ordered), limit)
 
 
-def join(drafts: Sequence[Draft]) -> Bins:
+def join(drafts: Sequence[Draft], divided: bool) -> Bins:
     gap = np.array([np.nan])
     return Bins(
         np.concatenate([part for draft in drafts for part in (draft.upper, gap)]),
         ragged.offsets(np.array([len(draft.upper) + 1 for draft in drafts])),
         np.array([draft.ranks is not None for draft in drafts]),
+        divided,
     )

@@ -11,6 +11,7 @@ from jaxtree.data.matrices import DenseBins, PackedBins
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Rows, Table
 from jaxtree.data.target import Target
+from jaxtree.runtime.devices import local_devices
 from jaxtree.runtime.processes import ALONE, Processes
 
 
@@ -23,10 +24,9 @@ class OneHot(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BinnedDataset:
-    """Made by `bin_dataset`. Column `j` of `narrow` is feature `bins.narrow[j]`, and likewise for `wide`."""
+    """Made by `bin_dataset`. It holds its bins in one form, and makes the other when first asked for it."""
 
-    narrow: Any  # uint8 [rows, features of up to 255 bins]: a JAX array, or a NumPy array inside a fit on the host
-    wide: Any  # uint32 [rows, the other features]
+    held: PackedBins | DenseBins
     has_missing: np.ndarray  # bool [features]
     bins: Bins
     schema: Schema
@@ -36,9 +36,10 @@ class BinnedDataset:
     guarded: bool  # whether rare levels move together; not with max_bins=None
 
     processes = ALONE  # that hold the table's rows between them
+    first_row = 0  # how many of them the processes before this one hold
 
     def __len__(self) -> int:
-        return len(self.narrow)
+        return self.held.n_rows
 
     def __repr__(self) -> str:
         return f"BinnedDataset(rows={len(self)}, features={len(self.schema)})"
@@ -47,13 +48,48 @@ class BinnedDataset:
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.schema)
 
+    @property
+    def total_rows(self) -> int:
+        """Of all the processes."""
+        return len(self)
+
+    @property
+    def own_rows(self) -> slice:
+        """Where this process's rows lie among those of all."""
+        return slice(self.first_row, self.first_row + len(self))
+
     @cached_property
     def dense(self) -> DenseBins:
-        return DenseBins(self.narrow, self.wide, np.empty((len(self), 0), np.uint8))
+        """In JAX's arrays if the bins were made on a device, and otherwise in NumPy's."""
+        return self.held if isinstance(self.held, DenseBins) else self.held.dense(self.bins)
 
     @cached_property
     def packed(self) -> PackedBins:
-        return PackedBins.of(self.dense, self.bins)
+        return self.held if isinstance(self.held, PackedBins) else PackedBins.of(self.held, self.bins)
+
+    @cached_property
+    def narrow(self) -> Any:
+        """A uint8 JAX array [rows, features of up to 255 bins]. Column `j` is feature `bins.narrow[j]`."""
+        return _in_jax(self.dense.narrow)
+
+    @cached_property
+    def wide(self) -> Any:
+        """A uint32 JAX array [rows, the other features]. Column `j` is feature `bins.wide[j]`."""
+        return _in_jax(self.dense.wide)
+
+    @cached_property
+    def matrix(self) -> Any:
+        """A JAX array [rows, features] of every column's bins: uint8 if all fit, and otherwise uint32."""
+        import jax.numpy as jnp
+
+        if not len(self.bins.wide):
+            return self.narrow
+        return jnp.hstack([self.narrow, self.wide])[:, self.bins.side_by_side]
+
+    @property
+    def n_bins(self) -> int:
+        """Every bin in `matrix` is lower than this."""
+        return int(self.bins.missing.max()) + 1
 
     def one_hot(self, rows: Rows = EVERY, dtype: Any = np.int32) -> OneHot:
         """The bins and labels of these rows, on the dataset's device. At 256 items a cell, take a block at a time."""
@@ -61,7 +97,7 @@ class BinnedDataset:
         import jax.numpy as jnp
 
         cells = jnp.hstack([self.narrow[rows], self.wide[rows]])[:, self.bins.side_by_side]
-        bins = jax.nn.one_hot(cells, int(self.bins.missing.max()) + 1, dtype=dtype)
+        bins = jax.nn.one_hot(cells, self.n_bins, dtype=dtype)
         try:
             classes, codes, _ = self.target.labels
         except ValueError:
@@ -87,12 +123,21 @@ class Shard(BinnedDataset):
     """One process's rows during a fit. The bins, the schema, the classes and `has_missing` are the whole table's."""
 
     processes: Processes = ALONE
+    first_row: int = 0
+    total_rows: int = 0
+
+
+def _in_jax(matrix: Any) -> Any:
+    """On the CPU it shares the memory of a NumPy array."""
+    import jax
+
+    return jax.device_put(matrix, local_devices("cpu")[0]) if isinstance(matrix, np.ndarray) else matrix
 
 
 class _Decoded(Table):
     def __init__(self, data: BinnedDataset, rows: np.ndarray) -> None:
         self._bins, self._rows = data.bins, rows
-        self._parts = (np.asarray(data.narrow), data.bins.narrow), (np.asarray(data.wide), data.bins.wide)
+        self._parts = (np.asarray(data.dense.narrow), data.bins.narrow), (np.asarray(data.dense.wide), data.bins.wide)
         self.shape = (len(rows), len(data.schema))
 
     def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:

@@ -18,6 +18,10 @@ class DenseBins(NamedTuple):
     wide: Any  # uint32 [rows, the other features]
     steps: Any  # uint8 [rows, features with steps]
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.narrow)
+
 
 class PackedBins(NamedTuple):
     """Histograms read whole rows and partitions read one column, so narrow columns are held both ways.
@@ -36,6 +40,13 @@ class PackedBins(NamedTuple):
     row_start: np.ndarray  # int64 [rows + 1], or empty without sparse columns: each row's part of the next two
     sparse_bin: np.ndarray  # uint32: `bins.start[feature] + bin`, ascending in a row
     sparse_step: np.ndarray  # uint8; 0 in a column without steps
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.by_row)
+
+    def dense(self, bins: Bins) -> DenseBins:
+        return DenseBins(self.by_row, self.wide.T.astype(np.uint32, order="C"), np.ascontiguousarray(self.steps.T))
 
     @classmethod
     def of(cls, dense: DenseBins, bins: Bins, is_sparse: np.ndarray | None = None) -> "PackedBins":

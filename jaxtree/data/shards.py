@@ -52,7 +52,9 @@ def as_shard(data: BinnedDataset, has_classes: bool, processes: Processes) -> Sh
     else:
         _ = data.target.values  # which checks them, while the others can still be told
     has_missing = np.any(processes.gather(data.has_missing), axis=0)
-    return Shard(**vars(replace(data, has_missing=has_missing)), processes=processes)
+    own, total_rows = processes.span(len(data))
+    parts = vars(replace(data, has_missing=has_missing))
+    return Shard(**parts, processes=processes, first_row=own.start, total_rows=total_rows)
 
 
 def _is_plain(X: Any) -> bool:
@@ -61,7 +63,7 @@ def _is_plain(X: Any) -> bool:
 
 def _require_same_bins(data: BinnedDataset, processes: Processes) -> None:
     bins = data.bins.upper.tobytes() + data.bins.lossless.tobytes()
-    own = data.schema, data.guarded, hashlib.sha256(bins).digest()
+    own = data.schema, data.guarded, data.bins.divided, hashlib.sha256(bins).digest()
     if any(theirs != own for theirs in processes.gather(own)):
         raise ValueError("The processes have different bins. Make the datasets with bin_dataset(device=jax.devices()).")
 

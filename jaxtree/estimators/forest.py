@@ -140,7 +140,7 @@ class Forest(Estimator):
             if self.oob_score or self.max_samples is not None:
                 raise ValueError("oob_score and max_samples need bootstrap=True.")
             return None
-        own, n_rows = data.processes.span(len(data))
+        own, n_rows = data.own_rows, data.total_rows
         weights = None if weights is None else data.processes.join(weights)
         if self.max_samples is None or isinstance(self.max_samples, Integral):
             return Bootstrap(n_rows, int(self.max_samples or n_rows), weights, own)

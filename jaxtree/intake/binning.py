@@ -89,17 +89,14 @@ class Intake:
             limit = bin_limit(max_bins, sum(self._processes.gather(X.shape[0])))
             schema, table = _learn(X, categorical_features, guarded, limit, self.workers, self._processes)
         with self.report.stage("bin"):
-            return BinnedDataset(*self._fill(table, schema, limit), schema, target, weight, kept, guarded)
+            binned = self._fill(table, schema, limit, divided=max_bins == "auto")
+            return BinnedDataset(*binned, schema, target, weight, kept, guarded)
 
-    def _fill(self, table: Table | Stream, schema: Schema, limit: int | None) -> Binned:
+    def _fill(self, table: Table | Stream, schema: Schema, limit: int | None, divided: bool) -> Binned:
         if len(table) > np.iinfo(np.uint32).max:
             raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
-        if self.placement.is_resident:
-            from jaxtree.intake.resident import bin_on_device
-
-            return bin_on_device(table, schema.columns, limit, self.placement.device, self.workers)
         binner = binner_for(self.placement)
-        return bin_table(table, schema.columns, limit, binner, self.workers, processes=self._processes)
+        return bin_table(table, schema.columns, limit, divided, binner, self.workers, self._processes)
 
 
 def _reweighted(data: BinnedDataset, y: Any, sample_weight: Any) -> np.ndarray | None:

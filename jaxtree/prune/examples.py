@@ -25,7 +25,7 @@ class Examples(NamedTuple):
     def of(cls, data: BinnedDataset, sample: Sample, tested: np.ndarray) -> "Examples":
         """Of several processes the first gets every row, with only the `tested` features, and the others none."""
         features = np.arange(len(data.schema))
-        narrow, wide = np.ascontiguousarray(data.narrow), np.ascontiguousarray(data.wide)
+        narrow, wide = np.ascontiguousarray(data.dense.narrow), np.ascontiguousarray(data.dense.wide)
         has_gaps = data.has_missing & np.isin(features, tested)
         own = cls(features, data.bins, narrow, wide, data.target.labels.codes, sample, has_gaps)
         return own if data.processes.count == 1 else own._collected(tested, data.processes)

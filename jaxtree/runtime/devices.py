@@ -43,7 +43,7 @@ class Placement(NamedTuple):
 
 def place_for(X: Any, device: Any, kernel: str) -> Placement:
     """Where to bin or fit a table, or a BinnedDataset."""
-    home = device_of(getattr(X, "narrow", X))
+    home = device_of(getattr(X.held, "narrow", None) if hasattr(type(X), "packed") else X)
     if device == "auto" and home and not _has_capacity(home, *X.shape):
         home = None
     return place(device, kernel, home)

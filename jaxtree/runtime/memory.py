@@ -1,12 +1,33 @@
-"""Host arrays: as JAX and Numba both take them, and summed quickly."""
+"""Host arrays: whether they fit, how JAX and Numba both take them, and a quick sum."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64  # JAX copies a NumPy buffer that is aligned to less
 FEW_ROWS = 256
+ALWAYS_FITS = 1 << 26  # bytes. Asking the system would slow a small fit.
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def require_memory(n_bytes: int, what: str, way_out: str) -> None:
+    """Call before allocating, since the system grants more than it has and then kills the process that uses it.
+
+    `what` is the subject of a sentence, such as "The bins of 10 rows", and `way_out` is a whole sentence.
+    """
+    if n_bytes > ALWAYS_FITS and n_bytes > (free := free_memory()):
+        raise MemoryError(f"{what} would take {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {way_out}")
+
+
+def free_memory() -> int:
+    """In bytes. A container sees the whole machine's memory, but may use only its own share."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
+    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

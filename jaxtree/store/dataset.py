@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxtree.data.bins import Bins
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.matrices import DenseBins, PackedBins
 from jaxtree.data.schema import Kind
 from jaxtree.data.target import MAX_CLASSES, Labels, Target
 from jaxtree.data.weights import check_weights
@@ -21,18 +22,19 @@ class SavableDataset(BinnedDataset):
 
     @classmethod
     def of(cls, data: BinnedDataset, device: Any = None) -> "SavableDataset":
-        """On the CPU, which is the default, the arrays share the memory of `data`."""
+        """Dense bins are put on the device. On the CPU, which is the default, they share the memory of `data`."""
         import jax
 
         from jaxtree.runtime.devices import local_devices
 
-        narrow, wide = jax.device_put((data.narrow, data.wide), device or local_devices("cpu")[0])
-        return cls(**_fields(data) | {"narrow": narrow, "wide": wide})
+        if device is None and isinstance(data.held, PackedBins):
+            return cls(**_fields(data))
+        return cls(**_fields(data) | {"held": jax.device_put(data.dense, device or local_devices("cpu")[0])})
 
     def save(self, path: container.Path) -> None:
         """Write the dataset to one file, which `jaxtree.load` maps back into memory."""
         y = self.target.portable()
-        parts = _fields(self) | {"narrow": np.asarray(self.narrow), "wide": np.asarray(self.wide)}
+        parts = _fields(self) | {"held": tuple(map(np.asarray, self.dense))}
         parts |= {"bins": _fields(self.bins), "target": tuple(y) if isinstance(y, Labels) else y}
         arrays: list[np.ndarray] = []
         try:
@@ -46,7 +48,7 @@ def restore(document: dict[str, Any], arrays: list[np.ndarray]) -> SavableDatase
     """The kernels index with these arrays and check no bounds, so each is checked here."""
     parts = values.decode(document[KEY], arrays)
     y = parts["target"]
-    data = BinnedDataset(**parts | {"bins": Bins(**parts["bins"])})
+    data = BinnedDataset(**parts | {"bins": Bins(**parts["bins"]), "held": DenseBins(*parts["held"])})
     check_schema(data.schema)
     _check_bins(data)
     _check_cells(data)
@@ -85,7 +87,7 @@ def _check_cells(data: BinnedDataset) -> None:
     bins = data.bins
     require(0 < len(data) <= np.iinfo(np.uint32).max, "it has no rows, or too many")
     _require_array(data.has_missing, bool, (len(data.schema),), "mask of columns with missing values")
-    for matrix, dtype, features in (data.narrow, np.uint8, bins.narrow), (data.wide, np.uint32, bins.wide):
+    for matrix, dtype, features in (data.dense.narrow, np.uint8, bins.narrow), (data.dense.wide, np.uint32, bins.wide):
         _require_array(matrix, dtype, (len(data), len(features)), "matrix of bins")
         highest = matrix.max(0)
         require(highest <= bins.missing[features], "a row lies in a bin that its column lacks")

@@ -9,10 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree.data.bins import Bins
+from jaxtree.data.matrices import DenseBins
+from jaxtree.data.steps import step_of
+from jaxtree.data.tables import Table
+from jaxtree.kernels.binning import Findings, Plan
 from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.intrinsics import Pointer, float_bits, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper, kernel
+from jaxtree.runtime.memory import aligned
 
 NARROW_SQUARES = 2048
 FINE_BITS, FINE = 16, 1 << 16  # steps within a square
@@ -36,13 +40,19 @@ class Grids(NamedTuple):
 
 
 class Binner:
-    """Bins blocks of rows, in the `wanted` features. Any number of threads may call it at once."""
+    """See kernels/binning.py."""
 
-    def __init__(self, bins: Bins, wanted: np.ndarray) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self._bins = bins = plan.bins
+        self._dense = DenseBins(
+            aligned((plan.n_rows, len(bins.narrow)), np.uint8),
+            aligned((plan.n_rows, len(bins.wide)), np.uint32),
+            aligned((plan.n_rows, len(bins.stepped)), np.uint8),
+        )
         self._edges = bins.upper, bins.start, bins.lossless
         self._grids = []
         for features, dtype in (bins.narrow, np.uint8), (bins.wide, np.uint32):
-            columns = np.flatnonzero(wanted[features])
+            columns = np.arange(len(features))
             n_squares = NARROW_SQUARES if dtype is np.uint8 else 2 * bins.missing.max()
             lowest = np.zeros((len(columns), n_squares + 1), dtype)
             carries = np.zeros((len(columns) if dtype is np.uint8 else 0, n_squares), np.int32)
@@ -52,15 +62,26 @@ class Binner:
                 lay_grids(*self._edges, grids)
             self._grids.append(grids)
 
-    def __call__(
-        self, block: np.ndarray, narrow: np.ndarray, wide: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def blocks(self, part: Table) -> list[slice]:
+        return part.blocks()
+
+    def finished(self) -> DenseBins:
+        return self._dense
+
+    def fill(self, block: np.ndarray, rows: slice) -> Findings:
+        bins = self._bins
+        narrow, wide, steps = (matrix[rows] for matrix in self._dense)
         flags, strange_rows = np.zeros(block.shape[1], np.uint8), np.zeros(len(block), np.uint8)
         scratch = np.empty(RUN, block.dtype), np.empty(RUN, np.int32)
         for out, grids in zip((narrow, wide), self._grids, strict=True):
             if len(grids.column):
                 bin_block(*flatten(block), *self._edges, grids, *scratch, out, flags, strange_rows)
-        return flags & HAS_MISSING > 0, flags & HAS_STRANGER > 0, strange_rows.view(bool)
+        if len(bins.stepped):
+            at = bins.start[bins.stepped] + narrow[:, bins.place[bins.stepped]]
+            values = block[:, bins.stepped].astype(np.float64)
+            with np.errstate(all="ignore"):
+                steps[:] = np.where(np.isnan(values), 0, step_of(values, bins.steps.density[at], bins.steps.origin[at]))
+        return Findings(flags & HAS_MISSING > 0, flags & HAS_STRANGER > 0, strange_rows.view(bool))
 
 
 @helper
