@@ -125,7 +125,9 @@ def _checked(X: Any, placement: Placement) -> Any:
     if placement.is_resident and (home := device_of(X)) and home.platform == placement.platform:
         from jaxtree.kernels.xla.table import DeviceTable
 
-        return DeviceTable(X, placement.devices[0])
+        table = DeviceTable(X, placement.devices[0])
+        if table.fits_float64():  # or else the host counts its numbers from an origin
+            return table
     return X if is_batched(X) else check_features(X)
 
 

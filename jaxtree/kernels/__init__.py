@@ -17,7 +17,7 @@ _engines: "WeakKeyDictionary[BinnedDataset, dict[Placement, Engine]]" = WeakKeyD
 
 
 def binner_for(placement: "Placement") -> "MakeBinner":
-    if placement.kernel == "xla":
+    if placement.is_resident:
         from jaxtree.kernels.xla import binning
 
         return partial(binning.Binner, device=placement.device)

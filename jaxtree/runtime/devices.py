@@ -18,6 +18,7 @@ BYTES_PER_VALUE = 8
 BYTES_PER_ROW = 128
 BYTES_PER_FIT = 2 << 30
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+HOST_PLATFORMS = ("cpu",)  # their memory is the host's, where Numba bins several times as fast as XLA
 
 _starting = threading.Lock()
 
@@ -34,7 +35,7 @@ class Placement(NamedTuple):
     @property
     def is_resident(self) -> bool:
         """Whether the bins are made on a device and stay there. Several devices get theirs from the host."""
-        return len(self.devices) == 1
+        return len(self.devices) == 1 and self.platform not in HOST_PLATFORMS
 
     @property
     def platform(self) -> str:
