@@ -10,6 +10,7 @@ from .estimators.scores import split_scores as split_scores
 from .export.dot import export_graphviz as export_graphviz
 from .export.nested import to_dict as to_dict
 from .export.onnx.model import to_onnx as to_onnx
+from .export.pytree import to_jax as to_jax
 from .export.rules import export_rules as export_rules
 from .export.scikit import to_sklearn as to_sklearn
 from .export.sql import export_sql as export_sql

@@ -1,4 +1,4 @@
-"""A fitted tree applied to a table."""
+"""Fitted trees applied to a table."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,12 +7,12 @@ from scipy import sparse
 
 from jaxtree import ragged
 from jaxtree.data.tables import Table
+from jaxtree.ensemble import Ensemble, tied
 from jaxtree.kernels.numba.reach import spread_outputs
 from jaxtree.kernels.numba.traverse import add_outputs, descend
 from jaxtree.runtime.threads import Workers, thread_count
 from jaxtree.tree import SPREAD, Tree
 
-TIED_SHARES = 1e-12
 THREADED_WALKS = 1 << 16  # of a row down a tree. Fewer end before another thread would wake.
 THREAD_ROWS = 256  # with fewer, a thread would mostly wait for the GIL
 
@@ -41,30 +41,39 @@ def spreads(tree: Tree) -> bool:
     return bool(tree.missing_branch[0] == SPREAD)
 
 
-def outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
-    """[rows, outputs]: the class shares of each row, or its mean as one column."""
-    if not spreads(tree):
-        return tree.output.take(descend(tree, block), axis=0)
-    return _tied(spread_outputs(tree, block))
+def scores(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
+    """[rows, scores], before the link."""
+    if ensemble.is_one_tree:
+        return _tree_outputs(ensemble.trees[0], block)
+    totals = ensemble.start[:, None].repeat(len(block), axis=1)
+    for tree, slot in zip(ensemble.trees, ensemble.slots, strict=True):
+        add_outputs(tree, descend(tree, block), totals[slot])
+    found = totals.swapaxes(0, 1).reshape(len(block), ensemble.n_scores) / ensemble.divisor
+    return tied(found) if ensemble.averages_shares else found
+
+
+def outputs(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
+    """[rows, outputs]: the class shares of each row, or its prediction as one column."""
+    return ensemble.link.apply(scores(ensemble, block))
+
+
+def votes(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
+    """The index of each row's likeliest class."""
+    tree = ensemble.trees[0]
+    if ensemble.is_one_tree and not spreads(tree):
+        return tree.vote.take(descend(tree, block))
+    return ensemble.link.vote(scores(ensemble, block))
 
 
 def node_outputs(tree: Tree) -> np.ndarray:
-    """[nodes, outputs]: what `outputs` gives for a row that ends in one node."""
-    return _tied(tree.output) if spreads(tree) else tree.output
+    """[nodes, outputs]: what a tree gives for a row that ends in one node."""
+    return tied(tree.output) if spreads(tree) else tree.output
 
 
-def _tied(votes: np.ndarray) -> np.ndarray:
-    # The order of the sums must not break a tie, so shares within rounding of a row's largest are made equal to it.
-    largest = votes.max(1, keepdims=True)
-    return np.where(votes >= largest - TIED_SHARES, largest, votes)
-
-
-def mean_outputs(trees: Sequence[Tree], block: np.ndarray) -> np.ndarray:
-    """Of trees that spread no row."""
-    total = np.zeros((len(block), trees[0].output.shape[1]))
-    for tree in trees:
-        add_outputs(tree, descend(tree, block), total)
-    return total / len(trees)
+def _tree_outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
+    if spreads(tree):
+        return tied(spread_outputs(tree, block))
+    return tree.output.take(descend(tree, block), axis=0)
 
 
 def paths(tree: Tree, stops: np.ndarray) -> sparse.csr_matrix:

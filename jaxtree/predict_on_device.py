@@ -1,102 +1,171 @@
 """Predicting where a JAX array already is. This imports JAX, so it is imported only when needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from enum import Enum, auto
 from functools import partial
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxtree import predict
-from jaxtree.data.schema import Kind, Schema
+from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data.tables import exact_float
+from jaxtree.ensemble import Ensemble, Link, tied
 from jaxtree.kernels.xla.arrays import padded, take
-from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import size_class
-from jaxtree.kernels.xla.table import Block, DeviceTable
-from jaxtree.kernels.xla.traverse import descend, look_up, mean
-from jaxtree.runtime.programs import exact
+from jaxtree.kernels.xla.table import DeviceTable, block_height, blocks_of, join_rows, put_on
+from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores, walk
+from jaxtree.runtime.programs import program
 from jaxtree.tree import Tree
 
 ROUNDING = 2.0**-12  # the most that float32 may move a regressor's prediction, as a share of the range of them all
 
-_VOTES = attrgetter("vote")
+
+class Answer(Enum):
+    STOP = auto()  # [rows], of the one tree
+    STOPS = auto()  # [rows, trees]
+    SCORES = auto()  # [rows, scores]
+    OUTPUTS = auto()  # [rows, outputs]
+    VALUE = auto()  # [rows]: the one output
+    VOTE = auto()  # [rows]: the likeliest class's label
 
 
-def can_follow(schema: Schema) -> bool:
-    """Whether an array of numbers can stand for these columns. If not, the host converts it, or refuses it."""
-    return not any(column.origin for column in schema.columns) and all(
-        column.kind not in (Kind.DATE, Kind.DURATION) and all(isinstance(level, int | float) for level in column.levels)
-        for column in schema.columns
-    )
+class Question(NamedTuple):
+    answer: Answer
+    dtype: np.dtype
+    link: Link
+    is_one_tree: bool
+    averages_shares: bool
 
 
 class Predictor:
-    """The predictions of some trees for a JAX array, on its device and in the caller's precision."""
+    """An ensemble's predictions for a JAX array, on its device and in the caller's precision."""
 
-    def __init__(self, trees: Sequence[Tree], X: Array, schema: Schema) -> None:
+    def __init__(self, ensemble: Ensemble, X: Array) -> None:
         (self._device,) = X.devices()
-        self._trees, self._shards = trees, Shards([self._device])
-        self._table = DeviceTable(X, self._device, schema.columns)
+        self._ensemble = ensemble
+        self._table = DeviceTable(X, self._device, ensemble.schema.columns)
         self._float = jax.dtypes.canonicalize_dtype(np.float64)
 
     def stops(self) -> Array:
-        """[rows], of the one tree."""
-        return self._map(lambda block: self._stops(self._trees[0], block))
+        return self._ask(Answer.STOP, np.int32)
 
     def stops_by_tree(self) -> Array:
-        """[rows, trees]"""
-        return self._map(lambda block: jnp.column_stack([self._stops(tree, block) for tree in self._trees]))
+        return self._ask(Answer.STOPS, np.int32)
+
+    def scores(self) -> Array:
+        return self._ask(Answer.SCORES, self._float)
 
     def shares(self) -> Array:
-        return self._map(lambda block: self._outputs(block).astype(self._float))
+        return self._ask(Answer.OUTPUTS, self._float)
 
     def values(self) -> Any:
         """NumPy's float64, if the caller's float32 would blur the predictions."""
-        if self._float == np.float64 or _suits_float32(self._trees):
-            return self._map(lambda block: self._outputs(block)[:, 0].astype(self._float))
-        return np.array(self._shards.fetch(self._map(lambda block: self._outputs(block)[:, 0])))
+        if self._float == np.float64 or suits_float32(self._ensemble):
+            return self._ask(Answer.VALUE, self._float)
+        return np.array(jax.device_get(self._ask(Answer.VALUE, np.float64)))
 
-    def classes(self, classes: np.ndarray) -> Any:
+    def classes(self) -> Any:
         """NumPy's, if JAX cannot hold them as they are."""
+        classes = self._ensemble.classes
+        assert classes is not None
         if classes.dtype.kind in "biuf" and classes.dtype.isnative and classes.itemsize <= 8:
             with np.errstate(all="ignore"):
                 narrowed = classes.astype(jax.dtypes.canonicalize_dtype(classes.dtype))
             if np.array_equal(narrowed, classes):
-                return self._map(lambda block: take(self._shards.share(narrowed), self._votes(block)))
-        return classes.take(self._shards.fetch(self._map(self._votes)))
+                return self._ask(Answer.VOTE, narrowed.dtype, narrowed)
+        return classes.take(jax.device_get(self._ask(Answer.VOTE, np.int32, np.arange(len(classes)))))
 
-    def _map(self, work: Callable[[Block], Array]) -> Array:
-        with exact():
-            parts = [work(self._table.read(rows))[: rows.stop - rows.start] for rows in self._table.blocks()]
-            return jax.device_put(jnp.concatenate(parts), self._device)
+    def _ask(self, answer: Answer, dtype: Any, labels: np.ndarray | None = None) -> Array:
+        ensemble = self._ensemble
+        question = Question(answer, np.dtype(dtype), ensemble.link, ensemble.is_one_tree, ensemble.averages_shares)
+        nodes = _nodes_on(self._device, ensemble.trees, np.dtype(exact_float(self._table.dtype)))
+        sums = Sums.of(ensemble)
+        n_rows, n_features = self._table.shape
+        width = max(n_features, len(ensemble.trees) if answer is Answer.STOPS else ensemble.n_scores)
+        is_spreading = predict.spreads(ensemble.trees[0]) and answer is not Answer.STOP
 
-    def _stops(self, tree: Tree, block: Block) -> Array:
-        return descend(self._shards, tree, block.values)[0]
+        def of_block(rows: slice) -> Array:
+            block = self._table.block(rows.start, block_height(n_rows, width))
+            found, is_spread = evaluate(question, block, nodes, sums, labels, on=self._device)
+            return self._with_spread_rows(found, rows, is_spread, labels) if is_spreading else found
 
-    def _votes(self, block: Block) -> Array:
-        tree, *others = self._trees
-        if others or predict.spreads(tree):
-            return self._outputs(block).argmax(1)
-        return look_up(self._shards, tree, _VOTES, self._stops(tree, block))
+        blocks = blocks_of(n_rows, width)
+        lengths = tuple(rows.stop - rows.start for rows in blocks)
+        return join_rows(lengths, [of_block(rows) for rows in blocks], on=self._device)
 
-    def _outputs(self, block: Block) -> Array:
-        return mean(self._shards, self._trees, partial(self._outputs_of, block))
-
-    def _outputs_of(self, block: Block, tree: Tree) -> Array:
+    def _with_spread_rows(self, found: Array, rows: slice, is_spread: Array, labels: np.ndarray | None) -> Array:
         """A row that C4.5 spreads takes any number of paths, which no fixed shape holds. The host takes its vote."""
-        nodes, is_spread = descend(self._shards, tree, block.values)
-        outputs = look_up(self._shards, tree, predict.node_outputs, nodes)
-        if predict.spreads(tree) and len(rows := np.flatnonzero(self._shards.fetch(is_spread)[: block.shape[0]])):
-            rows = padded(rows, size_class(len(rows), 64, 2), rows[0])
-            return outputs.at[rows].set(predict.outputs(tree, block.fetch(rows)))
-        return outputs
+        spread = np.flatnonzero(jax.device_get(is_spread)[: rows.stop - rows.start])
+        if not len(spread):
+            return found
+        spread = padded(spread, size_class(len(spread), 64, 2), spread[0])
+        shares = predict.outputs(self._ensemble, self._table.fetch(rows.start + spread))
+        answers = shares if labels is None else labels.take(shares.argmax(1))
+        return replace_rows(None, found, spread, answers, on=self._device)
 
 
-def _suits_float32(trees: Sequence[Tree]) -> bool:
-    low, high = float(min(tree.output.min() for tree in trees)), float(max(tree.output.max() for tree in trees))
-    largest, limits = max(-low, high), np.finfo(np.float32)
+@program()
+def evaluate(question: Question, block: Array, nodes: Nodes, sums: Sums, labels: Array | None) -> tuple[Array, Any]:
+    """Each row's answer and, of a single tree, whether the row is to be spread."""
+    if question.answer is Answer.STOPS:
+        return walk(nodes, nodes.roots, block)[0] - nodes.roots, None
+    if not question.is_one_tree:
+        scores = raw_scores(nodes, sums, block)
+        return _answer(question, tied(scores) if question.averages_shares else scores, labels), None
+    stop, is_spread = (found[:, 0] for found in walk(nodes, nodes.roots, block))
+    return stop if question.answer is Answer.STOP else _answer(question, take(nodes.output, stop), labels), is_spread
+
+
+@program(donates=(0,))
+def replace_rows(_: None, array: Array, rows: Array, values: Array) -> Array:
+    return array.at[rows].set(values.astype(array.dtype))
+
+
+def _answer(question: Question, scores: Array, labels: Any) -> Array:
+    if question.answer is Answer.VOTE:
+        return take(labels, question.link.vote(scores)).astype(question.dtype)
+    found = scores if question.answer is Answer.SCORES else question.link.apply(scores)
+    return (found[:, 0] if question.answer is Answer.VALUE else found).astype(question.dtype)
+
+
+def can_follow(schema: Schema) -> bool:
+    """If an array of numbers cannot stand for the columns, the host converts it, or refuses it."""
+    return all(map(is_plain_number, schema.columns))
+
+
+def is_plain_number(column: Column) -> bool:
+    """Whether the column's values, or its categories, are numbers that trees see as they are."""
+    is_time = column.kind in (Kind.DATE, Kind.DURATION)
+    return not is_time and not column.origin and all(isinstance(category, int | float) for category in column.levels)
+
+
+def suits_float32(ensemble: Ensemble) -> bool:
+    """Whether a regressor's predictions do, judged by how far a single tree moves them."""
+    lowest = min(tree.output.min() for tree in ensemble.trees)
+    highest = max(tree.output.max() for tree in ensemble.trees)
+    with np.errstate(over="ignore"):
+        low, high = ensemble.link.apply(ensemble.bias + np.array([lowest, highest])).tolist()
+    largest = max(-low, high)
+    limits = np.finfo(np.float32)
     error = max(largest * float(limits.eps), float(limits.smallest_normal))
-    return largest <= float(limits.max) and error <= ROUNDING * (high - low)
+    return largest * ensemble.divisor <= float(limits.max) and error <= ROUNDING * (high - low)
+
+
+# By an ensemble's last tree, and then by device and type: which trees it was, and their nodes.
+_uploaded: WeakKeyDictionary[Tree, dict[Any, tuple[list[Any], Nodes]]] = WeakKeyDictionary()
+
+
+def _nodes_on(device: jax.Device, trees: Sequence[Tree], dtype: np.dtype) -> Nodes:
+    """They go up once, and stay for as long as the trees live."""
+    kept = _uploaded.setdefault(trees[-1], {})
+    which = [ref(tree) for tree in trees]
+    found = kept.get((device, dtype))
+    if found is None or found[0] != which:
+        outputs = [predict.node_outputs(tree) for tree in trees]
+        nodes = Nodes.of(list(trees), outputs, dtype, partial(size_class, least=256, growth=2))
+        found = kept[device, dtype] = which, put_on(device, nodes)
+    return found[1]

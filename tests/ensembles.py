@@ -1,4 +1,4 @@
-"""Models and tables for the tests of the exports that run without jaxtree."""
+"""Models and tables for the tests of prediction outside Numba: in JAX, and in the exports."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from random_tables import Spec, make_new_rows, make_table
 from scipy.special import expit, softmax
 
 from jaxtree import RandomForestRegressor
-from jaxtree.export.ensemble import Ensemble, Link
+from jaxtree.ensemble import Ensemble, Link
 
 SPECS = [Spec("number", 30, 0.1), Spec("number", 5), Spec("text", 7, 0.1), Spec("text", 3)]
 SPECS += [Spec("ordinal", 5, 0.1), Spec("bool", 2, 0.1)]
@@ -21,9 +21,25 @@ def mixed_tables(n_rows, n_classes):
     return X, y, new
 
 
+def numeric_table(seed, n_categories=6):
+    """A float32 array with missing values, whose last two columns can be taken for categories, and its classes."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=900), *(rng.integers(0, n_categories, (2, 900)) * 1.5 - 3)])
+    y = (X[:, 0] > 0) * 1 + (X[:, 1] % 2 > 0.7) + (X[:, 2] > 0) + (rng.random(900) < 0.2)
+    return np.where(rng.random(X.shape) < 0.02, np.nan, X).astype(np.float32), y
+
+
 def linked_ensemble(link, scale):
     """Six trees that take the scores in turn, new rows, and what it should give for them as [rows, outputs]."""
-    X, y, new = mixed_tables(100, 5)
+    return _linked(link, scale, *mixed_tables(100, 5))
+
+
+def numeric_ensemble(link, scale):
+    """Likewise, of an array."""
+    return _linked(link, scale, *numeric_table(0), numeric_table(1)[0])
+
+
+def _linked(link, scale, X, y, new):
     forest = RandomForestRegressor(6, max_depth=3, random_state=0).fit(X, y - 2)
     n_scores = 3 if link is Link.SOFTMAX else 1
     bias = np.linspace(0.3, -0.2, n_scores)
@@ -36,7 +52,7 @@ def linked_ensemble(link, scale):
     else:
         classes, wanted = None, np.exp(raw) if link is Link.EXP else raw
     first_score = [index % n_scores for index in range(6)]
-    return Ensemble(forest.schema_, classes, forest.trees_, first_score, scale, bias, link), new, wanted
+    return Ensemble(forest.schema_, classes, forest.trees_, first_score, 1 / scale, bias, link), new, wanted
 
 
 LINKS = [*((link, 0.3) for link in Link), (Link.SIGMOID, 500.0), (Link.SOFTMAX, 500.0)]

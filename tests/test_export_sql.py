@@ -25,8 +25,8 @@ from jaxtree import (
     RandomForestRegressor,
     export_sql,
 )
+from jaxtree.ensemble import Ensemble
 from jaxtree.export.dialects import DIALECTS
-from jaxtree.export.ensemble import Ensemble
 
 DATABASES = {
     "sqlite by default": (None, lambda: nullcontext(in_sqlite)),
@@ -231,7 +231,7 @@ def test_a_forest_of_more_trees_than_an_expression_can_be_deep(database):
     X = pd.DataFrame({"x": [1.0, 2.0, 3.0]})
     model = RandomForestRegressor(4, random_state=0).fit(X, X.x)
     few = Ensemble.of(model)
-    many = replace(few, trees=few.trees * 300, first_score=[0] * 1200, scale=1 / 1200)
+    many = replace(few, trees=few.trees * 300, first_score=[0] * 1200, divisor=1200)
     assert_allclose(database.predict(many, X), model.predict(X))
 
 

@@ -16,6 +16,7 @@ from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
+from jaxtree.ensemble import Ensemble
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
 from jaxtree.intake.binning import Intake
@@ -71,10 +72,6 @@ class Estimator(BaseEstimator, ABC):
     @abstractmethod
     def _train(self, training: Training) -> None:
         """Grow and prune, and keep the result."""
-
-    @abstractmethod
-    def _outputs(self, block: np.ndarray) -> np.ndarray:
-        """[rows, outputs]"""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
@@ -174,6 +171,11 @@ class Estimator(BaseEstimator, ABC):
     def _trees(self) -> Sequence[Tree]:
         return vars(self).get("trees_") or [vars(self)["tree_"]]
 
+    @property
+    def _ensemble(self) -> Ensemble:
+        """How the trees add up to a prediction."""
+        return Ensemble.mean_of(self.schema_, vars(self).get("classes_"), self._trees)
+
     def _on_device(self, X: Any) -> Any:
         """A `Predictor`, if X is to be traversed on the device that holds it."""
         home = device_of(X)
@@ -184,7 +186,7 @@ class Estimator(BaseEstimator, ABC):
         if not can_follow(self.schema_):
             return None
         follow_schema(np.full((1, X.shape[1]), np.nan), self.schema_, type(self).__name__)  # for its checks
-        return Predictor(self._trees, X, self.schema_)
+        return Predictor(self._ensemble, X)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in SET_ONCE and name in vars(self):

@@ -107,9 +107,6 @@ class Forest(Estimator):
         stops = np.asarray(self.apply(X))
         return predict.joined_paths(self.trees_, stops)
 
-    def _outputs(self, block: np.ndarray) -> np.ndarray:
-        return predict.mean_outputs(self.trees_, block)
-
     def _train(self, training: Training) -> None:
         data, weights, workers = training.data, training.weights, training.workers
         seeds = (mix(shared_seed(self.random_state, data.processes), np.arange(self.n_estimators)) >> 1).tolist()

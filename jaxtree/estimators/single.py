@@ -61,12 +61,6 @@ class SingleTree(Prunable):
                 tree = with_class_rows(tree, training.data, training.weights, training.workers)
         self.tree_ = tree
 
-    def _outputs(self, block: np.ndarray) -> np.ndarray:
-        return predict.outputs(self.tree_, block)
-
 
 class SingleClassifier(SingleTree, Classifier):
-    def _votes(self, block: np.ndarray) -> np.ndarray:
-        if predict.spreads(self.tree_):
-            return super()._votes(block)
-        return self.tree_.vote.take(descend(self.tree_, block))
+    """One tree of classes."""

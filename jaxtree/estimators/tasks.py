@@ -1,10 +1,12 @@
 """What an estimator predicts, by whether its target holds classes or numbers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import weigh_classes
 from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
@@ -18,14 +20,16 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Predictions:
         """The likeliest class of each row; of several, the first in `classes_`."""
         if there := self._on_device(X):
-            return there.classes(self.classes_)
-        votes = self._map_rows(self._votes, X)
+            return there.classes()
+        votes = self._map_rows(partial(predict.votes, self._ensemble), X)
         return self.classes_.take(votes)
 
     @of_one_fit
     def predict_proba(self, X: Any) -> Predictions:
         """[rows, classes], in the order of `classes_`."""
-        return there.shares() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)
+        if there := self._on_device(X):
+            return there.shares()
+        return self._map_rows(partial(predict.outputs, self._ensemble), X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -35,9 +39,6 @@ class Classifier(ClassifierMixin, Estimator):
     def n_classes_(self) -> int:
         self._require_fit()
         return len(self.classes_)
-
-    def _votes(self, block: np.ndarray) -> np.ndarray:
-        return self._outputs(block).argmax(1)
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
         return weigh_classes(self.class_weight, data.target.labels, weights, data.processes)
@@ -50,4 +51,6 @@ class Classifier(ClassifierMixin, Estimator):
 class Regressor(RegressorMixin, Estimator):
     @of_one_fit
     def predict(self, X: Any) -> Predictions:
-        return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]
+        if there := self._on_device(X):
+            return there.values()
+        return self._map_rows(partial(predict.outputs, self._ensemble), X)[:, 0]

@@ -10,7 +10,8 @@ from sklearn.base import is_classifier
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Kind
 from jaxtree.data.tables import Table
-from jaxtree.export.view import View, require_model
+from jaxtree.ensemble import require_model
+from jaxtree.export.view import View
 from jaxtree.predict import descend, spreads
 from jaxtree.split.criteria import CRITERIA
 from jaxtree.tree import Tree

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree.ensemble import Ensemble, Link
 from jaxtree.export.cases import Cases, chain
 from jaxtree.export.dialects import Dialect, dialect_named
-from jaxtree.export.ensemble import TIE_SCALE, Ensemble, Link, answering
+from jaxtree.export.ensemble import TIE_SCALE, answering, terms_of
 from jaxtree.export.predicates import Predicates
 from jaxtree.export.words import native
 from jaxtree.predict import spreads
@@ -94,7 +95,7 @@ class Writer:
     def _sum(self, weights: np.ndarray) -> str:
         """The raw scores, added up with these weights."""
         ensemble, literal = self.ensemble, self.dialect.literal
-        terms = [self._term(tree) for tree in ensemble.terms(weights)] or [literal(0.0)]
+        terms = [self._term(tree) for tree in terms_of(ensemble, weights)] or [literal(0.0)]
         total = terms[0] if len(terms) == 1 else "(" + chain("\n+ ", terms) + ")"
         if ensemble.scale != 1:
             total = f"({literal(ensemble.scale)} * {total})"

@@ -8,9 +8,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from jaxtree.data.schema import Schema
+from jaxtree.ensemble import require_model
 from jaxtree.export.conditions import Condition, branches
 from jaxtree.export.words import amount, native, one_line, percent, value_text
 from jaxtree.predict import spreads
@@ -148,9 +148,3 @@ def _quantity(value: float) -> str:
     if value == round(value) < 1e16:
         return f"{value:,.0f}"
     return amount(round(value, 2) if value >= 1 else float(f"{value:.2g}"))
-
-
-def require_model(model: Any) -> None:
-    check_is_fitted(model)
-    if not hasattr(model, "schema_"):
-        raise TypeError(f"Expected a model of jaxtree's, not a {type(model).__module__}.{type(model).__name__}.")

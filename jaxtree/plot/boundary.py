@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxtree import predict
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Column, Kind
 from jaxtree.data.target import Target
+from jaxtree.ensemble import Ensemble
 from jaxtree.export.colors import TINT, class_color
 from jaxtree.export.times import time_text
-from jaxtree.export.view import require_model
 from jaxtree.export.words import one_line, value_text
 from jaxtree.plot import canvas
-from jaxtree.predict import mean_outputs
 
 CELLS = 500  # along each side
 MAX_POINTS = 5_000  # of more rows, an evenly spaced sample is drawn
@@ -24,7 +24,7 @@ DOT = {"s": 18, "edgecolors": "white", "linewidths": 0.5}
 
 def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
     """Colour the plane by the prediction of a tree or a forest that was fitted on two features, and draw the rows."""
-    require_model(model)
+    ensemble = Ensemble.of(model)
     columns = model.schema_.columns
     if len(columns) != 2:
         raise ValueError(f"A decision boundary needs a model of 2 features, not {len(columns)}. Fit one on two.")
@@ -33,7 +33,7 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None)
     ax, values = canvas.axes(ax, 6.4, 4.8), table.read(rows).T.astype(float)
     across, up = (Side(column, each) for column, each in zip(columns, values, strict=True))
     grid = np.column_stack([side.ravel() for side in np.meshgrid(across.cells, up.cells)])
-    outputs = mean_outputs(getattr(model, "trees_", None) or [model.tree_], grid).reshape(CELLS, CELLS, -1)
+    outputs = predict.outputs(ensemble, grid).reshape(CELLS, CELLS, -1)
     image = {"extent": (*across.ends, *up.ends), "origin": "lower", "aspect": "auto", "interpolation": "nearest"}
     points, target = np.array([across.points, up.points]), None if y is None else Target(y, len(table), rows)
     if hasattr(model, "classes_"):

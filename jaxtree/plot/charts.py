@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree.ensemble import require_model
 from jaxtree.export.colors import PALETTE
-from jaxtree.export.view import View, require_model
+from jaxtree.export.view import View
 from jaxtree.export.words import one_line, percent
 from jaxtree.plot import canvas
 from jaxtree.prune.path import LEAST_ALPHA

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxtree.export.ensemble import TIE_SCALE, Ensemble, Link
+from jaxtree.ensemble import Ensemble, Link
+from jaxtree.export.ensemble import TIE_SCALE
 from jaxtree.export.onnx.features import read_features
 from jaxtree.export.onnx.trees import tree_attributes
 from jaxtree.predict import spreads

@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.data.schema import Schema
+from jaxtree.ensemble import Ensemble
 from jaxtree.export.conditions import branches
-from jaxtree.export.ensemble import Ensemble
+from jaxtree.export.ensemble import terms_of
 from jaxtree.tree import THRESHOLD, Tree
 
 AT_MOST, MEMBER = 0, 6  # the operator's modes
@@ -28,7 +29,7 @@ class Splits(NamedTuple):
 
 def tree_attributes(ensemble: Ensemble, positions: np.ndarray) -> dict[str, Any]:
     """A leaf adds to one score only, so there is a tree for each score. `positions` is from `read_features`."""
-    terms = [(score, tree) for score, own in enumerate(np.eye(ensemble.n_scores)) for tree in ensemble.terms(own)]
+    terms = [(score, tree) for score, own in enumerate(np.eye(ensemble.n_scores)) for tree in terms_of(ensemble, own)]
     trees = [tree for _, tree in terms]
     starts = ragged.offsets(np.array([tree.node_count for tree in trees]))
     parts = [_splits(tree, ensemble.schema, positions, start) for tree, start in zip(trees, starts[:-1], strict=True)]

@@ -1,112 +1,139 @@
-"""Raw rows down fitted trees on a device, compared as integer keys so that they go exactly as on the host."""
+"""Raw rows down an ensemble's trees in JAX. They are compared as integer keys, and so go exactly as on the host.
 
-from collections.abc import Callable, Hashable, Sequence
+Nothing here needs 64 bits unless the rows or the outputs have them.
+"""
+
+from collections.abc import Callable
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxtree import ragged
+from jaxtree.ensemble import Ensemble
 from jaxtree.kernels.xla.arrays import keys_up_to, padded, take, to_keys
-from jaxtree.kernels.xla.shards import SHARED, Shards, program
-from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.tree import LEAF, ORDINAL, SPREAD, STAY, Tree
 
+LANES = 1 << 20  # pairs of a row and a tree that take each step together
+MOST_TREES_TOGETHER = 64
 
-class Routes(NamedTuple):
+
+class Nodes(NamedTuple):
+    """The nodes of all the trees in turn, as in tree.py. There may be padding after them."""
+
+    roots: Any  # [trees]
     kind: Any
     feature: Any
-    threshold: Any  # keys, rounded down to the type of the values
+    threshold: Any  # keys, rounded down to the type of the rows
     first_child: Any
     missing_branch: Any
     unseen_branch: Any
-    level: Any  # int64: node << 32 | code, ascending; None if no node has levels
-    level_branch: Any
+    output: Any
+    category_start: Any  # each node's first and last place in the next two
+    category_end: Any
+    category: Any
+    category_branch: Any
+    strides: Any  # of a binary search among a node's categories; none if no node has any
+
+    @classmethod
+    def of(
+        cls, trees: list[Tree], outputs: list[np.ndarray], dtype: np.dtype, capacity: Callable[[int], int] = int
+    ) -> "Nodes":
+        """For rows of this type. Arrays are padded to the `capacity` of their length."""
+
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(tree, name) for tree in trees])
+
+        counts = np.array([tree.node_count for tree in trees])
+        roots = ragged.offsets(counts)[:-1].astype(np.int32)
+        bounds = ragged.offsets(joined("n_levels")).astype(np.int32)
+        arrays = {name: joined(name) for name in ("kind", "feature", "missing_branch", "unseen_branch")} | {
+            "threshold": keys_up_to(joined("threshold"), dtype),
+            "first_child": (joined("first_child") + roots.repeat(counts)).astype(np.int32),
+            "output": np.concatenate(outputs),
+            "category_start": bounds[:-1],
+            "category_end": bounds[1:] - 1,
+            "category": joined("level"),
+            "category_branch": joined("level_branch"),
+        }
+        n_strides = int(np.diff(bounds).max()).bit_length()
+        strides = 1 << np.arange(n_strides + n_strides % 2, dtype=np.int32)[::-1]
+        arrays = {name: padded(array, capacity(len(array))) for name, array in arrays.items()}
+        return cls(roots=roots, strides=strides, **arrays)
 
 
-_kept: WeakKeyDictionary[Tree, dict[Hashable, Any]] = WeakKeyDictionary()
+class Sums(NamedTuple):
+    """An `Ensemble`'s own, as arrays."""
+
+    start: Any
+    slots: Any
+    divisor: Any
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, dtype: Any = np.float64) -> "Sums":
+        return cls(ensemble.start.astype(dtype), ensemble.slots.astype(np.int32), np.array(ensemble.divisor, dtype))
 
 
-def descend(shards: Shards, tree: Tree, block: Array) -> tuple[Array, Array]:
-    """The node at which each row stops, and whether it stops to be spread."""
-    return shards.run(walk, None, block, _on_device(shards, tree, _routes, block.dtype))
-
-
-def look_up(shards: Shards, tree: Tree, by_node: Callable[[Tree], np.ndarray], nodes: Array) -> Array:
-    """`by_node(tree)[nodes]`"""
-    return shards.run(gather, None, _on_device(shards, tree, _padded_table, by_node), nodes)
-
-
-def mean(shards: Shards, trees: Sequence[Tree], of_tree: Callable[[Tree], Array]) -> Array:
-    """Summed in the order that the host sums in."""
-    total = of_tree(trees[0])
-    for tree in trees[1:]:
-        total = shards.run(add, None, total, of_tree(tree))
-    return shards.run(divide, None, total, np.float64(len(trees))) if len(trees) > 1 else total
-
-
-@program(SHARED, SHARED)
-def walk(_: None, block: Array, routes: Routes) -> tuple[Array, Array]:
-    def branch_at(node: Array) -> Array:
-        kind, unseen = take(routes.kind, node), take(routes.unseen_branch, node)
-        value = take(block, jnp.arange(len(block)), take(routes.feature, node))
-        key = to_keys(value)
-        branch = (key > take(routes.threshold, node)).astype(jnp.int32)
-        branch = jnp.where((kind == ORDINAL) & (key < 0), unseen, branch)
-        if routes.level is not None:
-            wanted = node.astype(jnp.int64) << 32 | value.astype(jnp.int64)  # negative for an unseen level
-            at = jnp.searchsorted(routes.level, wanted)
-            by_level = jnp.where(take(routes.level, at) == wanted, take(routes.level_branch, at), unseen)
-            branch = jnp.where(kind > ORDINAL, by_level, branch)
-        return jnp.where(kind == LEAF, STAY, jnp.where(jnp.isnan(value), take(routes.missing_branch, node), branch))
+def walk(nodes: Nodes, roots: Array, block: Array) -> tuple[Array, Array]:
+    """[rows, roots]: the node at which each row stops, and whether it stops to be spread."""
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
         node, branch = state
-        node = jnp.where(branch < 0, node, take(routes.first_child, node) + branch)
-        return node, branch_at(node)
+        node = jnp.where(branch < 0, node, take(nodes.first_child, node) + branch)
+        return node, _branch(nodes, node, block)
 
-    root = jnp.zeros(len(block), jnp.int32)
-    node, branch = lax.while_loop(lambda state: (state[1] >= 0).any(), step, (root, branch_at(root)))
+    node = jnp.broadcast_to(roots, (len(block), len(roots)))
+    node, branch = lax.while_loop(lambda state: (state[1] >= 0).any(), step, (node, _branch(nodes, node, block)))
     return node, branch == SPREAD
 
 
-@program(SHARED, SHARED)
-def gather(_: None, table: Array, nodes: Array) -> Array:
-    return take(table, nodes)
+def raw_scores(nodes: Nodes, sums: Sums, block: Array) -> Array:
+    """[rows, scores]. Trees are walked a group at a time, and added one at a time in the host's order."""
+    n_trees = len(nodes.roots)
+    n_groups = -(-n_trees // int(np.clip(LANES // max(len(block), 1), 1, MOST_TREES_TOGETHER)))
+    group_size = -(-n_trees // n_groups)
 
+    def add_tree(totals: Array, tree_and_stops: tuple[Array, Array]) -> tuple[Array, None]:
+        tree, stops = tree_and_stops
+        slot = take(sums.slots, tree)
+        more = jnp.where(tree < n_trees, take(nodes.output, stops), 0)
+        total = lax.dynamic_index_in_dim(totals, slot, keepdims=False) + more
+        return lax.dynamic_update_index_in_dim(totals, total, slot, 0), None
 
-@program(SHARED, SHARED, donates=(0,))
-def add(_: None, total: Array, more: Array) -> Array:
-    return total + more
+    def add_group(totals: Array, trees: Array) -> tuple[Array, None]:
+        stops, _ = walk(nodes, take(nodes.roots, trees), block)
+        return lax.scan(add_tree, totals, (trees, stops.T))
 
-
-@program(SHARED, SHARED, donates=(0,))
-def divide(_: None, total: Array, count: Array) -> Array:
+    n_slots, width = sums.start.shape
+    totals = jnp.broadcast_to(sums.start[:, None], (n_slots, len(block), width))
+    totals, _ = lax.scan(add_group, totals, jnp.arange(n_groups * group_size).reshape(n_groups, group_size))
+    totals = totals.swapaxes(0, 1).reshape(len(block), n_slots * width)
     # XLA would multiply by the reciprocal of a scalar, which rounds differently.
-    return total / lax.optimization_barrier(jnp.full_like(total, count))
+    return totals / lax.optimization_barrier(jnp.full_like(totals, sums.divisor))
 
 
-def _on_device(shards: Shards, tree: Tree, make: Callable[[Tree, Any], Any], argument: Hashable) -> Any:
-    """What is made of a tree goes up once, and stays for as long as the tree lives."""
-    kept, key = _kept.setdefault(tree, {}), (shards.mesh, make, argument)
-    if key not in kept:
-        kept[key] = shards.share(make(tree, argument))
-    return kept[key]
+def _branch(nodes: Nodes, node: Array, block: Array) -> Array:
+    kind = take(nodes.kind, node)
+    unseen = take(nodes.unseen_branch, node)
+    value = jnp.take_along_axis(block, take(nodes.feature, node), axis=1, mode="clip")
+    key = to_keys(value)
+    branch = (key > take(nodes.threshold, node)).astype(jnp.int32)
+    branch = jnp.where((kind == ORDINAL) & (key < 0), unseen, branch)
+    if len(nodes.strides):
+        branch = jnp.where(kind > ORDINAL, _category_branch(nodes, node, value.astype(jnp.int32), unseen), branch)
+    branch = jnp.where(jnp.isnan(value), take(nodes.missing_branch, node), branch)
+    return jnp.where(kind == LEAF, STAY, branch)
 
 
-def _padded(array: np.ndarray, fill: int = 0) -> np.ndarray:
-    return padded(array, size_class(len(array), 256), fill)
+def _category_branch(nodes: Nodes, node: Array, code: Array, unseen: Array) -> Array:
+    end = take(nodes.category_end, node)
 
+    def advance(at: Array, stride: Array) -> tuple[Array, None]:
+        further = jnp.minimum(at + stride, end)
+        return jnp.where(take(nodes.category, further) <= code, further, at), None
 
-def _padded_table(tree: Tree, by_node: Callable[[Tree], np.ndarray]) -> np.ndarray:
-    return _padded(by_node(tree))
-
-
-def _routes(tree: Tree, dtype: np.dtype) -> Routes:
-    threshold, first_child = keys_up_to(tree.threshold, dtype), tree.first_child.astype(np.int32)
-    by_node = tree.kind, tree.feature, threshold, first_child, tree.missing_branch, tree.unseen_branch
-    level = ragged.owners(tree.n_levels).astype(np.int64) << 32 | tree.level
-    by_level = _padded(level, np.iinfo(np.int64).max), _padded(tree.level_branch)
-    return Routes._make([*map(_padded, by_node), *(by_level if (tree.kind > ORDINAL).any() else (None, None))])
+    start = take(nodes.category_start, node)
+    at, _ = lax.scan(advance, start, nodes.strides, unroll=True)
+    is_seen = (start <= end) & (take(nodes.category, at) == code)
+    return jnp.where(is_seen, take(nodes.category_branch, at), unseen)
