@@ -1,20 +1,25 @@
 """A level's search as three pure JAX functions: histograms, then scores, then best splits.
 
-The xla kernel runs these very functions. They work under `jit` and `vmap`, inside `with jax.enable_x64(True)`.
+They work under `jit` and `vmap`, inside `with jax.enable_x64(True)`. The xla engine runs the same code, but gives each
+node only as many slots as it needs (see split/runs.py).
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Float, Integer
 
-from jaxtree.split.candidates import METHODS, MULTIWAY, ORDERED
-from jaxtree.split.choice import first_best, scanned_best
+from jaxtree.split.candidates import METHODS, ORDERED
+from jaxtree.split.choice import first_best
 from jaxtree.split.criteria import CRITERIA, Criterion
-from jaxtree.split.scores import Context, Rule, score
-from jaxtree.split.sides import Cells, add_up, list_sides, weight_of
+from jaxtree.split.objectives import Classes, Mean, Objective
+from jaxtree.split.offers import Search, score_candidates
+from jaxtree.split.runs import Runs
+from jaxtree.split.scores import Context, Rule, tolerance, weight_of
+from jaxtree.split.sides import Cells, least_slots, orderings
 
 METHOD_NAMES = {"ordered": ORDERED, **METHODS}
 
@@ -24,11 +29,9 @@ class LevelScores(NamedTuple):
 
     gain: Float[Array, "nodes features candidates"]  # the decrease in weight × impurity; -inf where there is no split
     position: Integer[Array, "nodes features candidates"]
-    ordering: Integer[Array, "nodes features candidates"]
+    ordering: Integer[Array, "nodes features candidates"]  # which of the leading channels sorted a subset's bins
     side: Integer[Array, "nodes features candidates"]
-    information: Float[Array, "nodes features candidates"] | None  # if the rule has `ratio`
-    slack: Float[Array, "nodes features"]  # gains within this of the best are tied
-    n_allowed: Integer[Array, "nodes features"] | None  # if the rule is C4.5's
+    tolerance: Float[Array, "nodes features"]  # gains within this of the best are tied
 
 
 class BestSplits(NamedTuple):
@@ -39,9 +42,6 @@ class BestSplits(NamedTuple):
     position: Array
     ordering: Array
     side: Array
-    information: Array | None
-    slack: Array
-    n_allowed: Array | None
 
 
 def level_histograms(
@@ -62,8 +62,8 @@ def level_histograms(
     or label is out of range. With a second axis on `labels` and `weights` it adds to several channels, as regression
     does. `onto` holds sums to start from. `one_scatter` suits a GPU, where a loop over the features suits a CPU.
     """
-    _require_x64("level_histograms")
-    bins = _integers("bins", bins, "rows features")
+    require_x64("level_histograms")
+    bins = as_integers("bins", bins, "rows features")
     n_rows, n_features = bins.shape
     labels, amounts = (_terms(*named, n_rows) for named in [("labels", labels), ("weights", weights)])
     labels, amounts = jnp.broadcast_arrays(labels, amounts)
@@ -94,71 +94,73 @@ def level_histograms(
 
 def level_scores(
     histograms: Integer[ArrayLike, "nodes features slots channels"],
-    criterion: str | Criterion | Rule = "gini",
+    criterion: str | Criterion = "gini",
     context: Context | None = None,
     *,
     method: str = "ordered",
     missing: Integer[ArrayLike, "*#features"] | int | None = None,
     bins: Integer[ArrayLike, "nodes features slots"] | None = None,
-    guarded: bool = False,
 ) -> LevelScores:
     """Score every split of every node and feature.
 
     `method` is "ordered", "onehot", "subset" or "multiway". `missing` gives each feature's bin of missing values, its
     last. Without it, candidate `b` of an ordered feature sends the bins up to `b` left. `context` has one item a node
     in each field; by default a channel's 1 weighs 1 and a branch needs one row. `bins` gives the bin that each slot
-    stands for, ascending, if that is not its index. `guarded` moves the rare levels of a subset together.
+    stands for, ascending, if that is not its index.
     """
-    _require_x64("level_scores")
-    histograms = _integers("histograms", histograms, "nodes features slots channels")
+    require_x64("level_scores")
+    histograms = as_integers("histograms", histograms, "nodes features slots channels")
     histograms = histograms.astype(jnp.int32 if histograms.dtype == jnp.int32 else jnp.int64)
-    kind = _named("method", method, METHOD_NAMES)
-    rule = _rule(criterion, histograms.shape[3])._replace(multiway=kind == MULTIWAY)
-    cells = Cells.of(histograms, bins, missing)
-    left, valid, *names = list_sides(rule, cells, kind, guarded, missing is not None)
-    total = add_up(cells.sums if rule.c45 else histograms, 2)
+    n_nodes, n_features, n_slots, n_channels = histograms.shape
+    rule = Rule(_objective(as_criterion(criterion), n_channels))
+    search = Search(_named("method", method, METHOD_NAMES), missing is not None)
+    total = histograms.sum(2, dtype=histograms.dtype)
+    fields = context or Context(1, 0, 1, 0, weight_of(rule.objective, total[:, 0]), 1, 0)
+    context = Context(*(jnp.broadcast_to(jnp.asarray(field, float)[..., None], (n_nodes, 1)) for field in fields))
 
-    pairs = histograms.shape[:2]
-    fields = context or (1, 0, 1, 0, weight_of(rule, add_up(histograms[:, 0], 1)), 1, 0, 0)
-    context = Context(*(jnp.broadcast_to(jnp.asarray(field, float)[..., None], pairs).ravel() for field in fields))
-    context = context._replace(multiway=jnp.full_like(context.unit, rule.multiway))
-    scores = score(rule, lax.collapse(left, 0, 2), lax.collapse(total, 0, 2), context)
-    gain, slack, information, allowed = jax.tree.map(lambda array: array.reshape(pairs + array.shape[1:]), scores)
+    length = max(n_slots, int(least_slots(rule.objective, search.method, n_slots)))
+    runs = Runs.of(jnp.full(n_nodes, length, jnp.int32), n_nodes * length)
 
-    n_allowed = None if allowed is None else (allowed & valid).sum(2)
-    if rule.multiway:
-        gain, information = jax.tree.map(lambda x: jnp.where(valid, x, 0).sum(2, keepdims=True), (gain, information))
-        names = [jnp.take_along_axis(name, valid.argmax(2, keepdims=True), 2) for name in names]
-        valid = valid.any(2, keepdims=True)
-    position, ordering, side = names
-    return LevelScores(jnp.where(valid, gain, -jnp.inf), position, ordering, side, information, slack, n_allowed)
+    def in_runs(array: Array) -> Array:
+        widths = [(0, length - n_slots if axis == 2 else 0) for axis in range(array.ndim)]
+        return lax.collapse(jnp.pad(array, widths).swapaxes(1, 2), 0, 2)
+
+    def by_node(array: Array) -> Array:
+        array = array.reshape(*array.shape[:2], n_nodes, length, n_features)
+        return lax.collapse(array.transpose(2, 4, 0, 3, 1), 2, 5)
+
+    bins = jnp.broadcast_to(jnp.asarray(np.arange(n_slots) if bins is None else bins, jnp.int32), histograms.shape[:3])
+    missing = jnp.broadcast_to(jnp.asarray(0 if missing is None else missing, jnp.int32), (n_nodes, n_features))
+    cells = Cells.of(runs, in_runs(histograms), in_runs(bins), missing, total, search.may_miss)
+    found, _ = score_candidates(rule, search, cells, context)
+    ordering = orderings(rule.objective, search.method, False).clip(0)[:, None, None, None]
+    names = found.position, jnp.broadcast_to(ordering, found.gain.shape), found.side
+    gain = by_node(found.gain) * context.unit[..., None]
+    return LevelScores(gain, *map(by_node, names), tolerance(rule, total, context) * context.unit)
 
 
-def best_splits(scores: LevelScores, *, per_feature: bool = False, sequential: bool = False) -> BestSplits:
-    """Each node's best split, by the tie rule of `split.choice.Offers`. `sequential` scans a feature as C4.5 does."""
-    _require_x64("best_splits")
-    if sequential:
-        gain, winner = scanned_best(scores.gain, scores.slack)
-        gain = jnp.where(gain > 0, gain, -jnp.inf)
-    else:
-        gain, winner = first_best(scores.gain, scores.slack[..., None])
-    names = scores.position, scores.ordering, scores.side, scores.information
-    position, ordering, side, information = jax.tree.map(lambda array: _pick(array, winner), names)
-    feature = lax.broadcasted_iota(jnp.int64, gain.shape, 1)
-    best = BestSplits(feature, gain, position, ordering, side, information, scores.slack, scores.n_allowed)
+def best_splits(scores: LevelScores, *, per_feature: bool = False) -> BestSplits:
+    """Each node's best split: of those that are tied, the first feature's first."""
+    require_x64("best_splits")
+    winner = first_best(scores.gain, scores.tolerance[..., None])
+    names = (_pick(array, winner) for array in (scores.position, scores.ordering, scores.side))
+    best = BestSplits(lax.broadcasted_iota(jnp.int64, winner.shape, 1), scores.gain.max(-1), *names)
     if per_feature:
         return best
-    gain, winner = first_best(gain, scores.slack[:, :1])
-    return jax.tree.map(lambda array: _pick(array, winner), best)._replace(gain=gain)
+    winner = first_best(best.gain, scores.tolerance[:, :1])
+    return jax.tree.map(lambda array: _pick(array, winner), best)._replace(gain=best.gain.max(-1))
 
 
-def _rule(criterion: str | Criterion | Rule, n_channels: int) -> Rule:
-    if isinstance(criterion, Rule):
-        return criterion
-    rule = Rule(criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, CRITERIA))
-    if rule.criterion.is_regression and n_channels != 2:
+def as_criterion(criterion: str | Criterion) -> Criterion:
+    return criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, CRITERIA)
+
+
+def _objective(criterion: Criterion, n_channels: int) -> Objective:
+    if not criterion.is_regression:
+        return Classes(criterion, n_channels)
+    if n_channels != 2:
         raise ValueError(f"Regression needs two channels, weight and weight × target, not {n_channels}.")
-    return rule
+    return Mean(criterion)
 
 
 def _pick(array: Array, index: Array) -> Array:
@@ -171,13 +173,13 @@ def _within(values: Array, stop: int) -> Array:
 
 def _terms(name: str, values: Any, n_rows: int) -> Array:
     """[rows, terms], where None stands for ones."""
-    values = _integers(name, jnp.ones(n_rows, jnp.int32) if values is None else values)
+    values = as_integers(name, jnp.ones(n_rows, jnp.int32) if values is None else values)
     if values.ndim not in (1, 2) or len(values) not in (n_rows, 1 if values.ndim == 2 else n_rows):
         raise ValueError(f"{name} has the shape {values.shape}, but bins has {n_rows} rows.")
     return values.reshape(len(values), -1)
 
 
-def _integers(name: str, values: Any, axes: str = "") -> Array:
+def as_integers(name: str, values: Any, axes: str = "") -> Array:
     values = jnp.asarray(values)
     if axes and values.ndim != len(axes.split()):
         raise ValueError(f"{name} must have the axes [{axes}], not the shape {values.shape}.")
@@ -192,7 +194,7 @@ def _named(name: str, key: str, known: dict[str, Any]) -> Any:
     return known[key]
 
 
-def _require_x64(name: str) -> None:
+def require_x64(name: str) -> None:
     if jax.dtypes.canonicalize_dtype(jnp.int64) != jnp.int64:
         raise RuntimeError(
             f"Call {name} inside `with jax.enable_x64(True):`. Outside it JAX silently truncates sums to 32 bits."

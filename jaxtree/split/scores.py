@@ -1,151 +1,136 @@
-"""The one scorer: the gain of each candidate split, from the integer sums of its left side.
+"""The scorer in JAX: what a branch gains, from the integer sums of its channels (see split/objectives.py).
 
-Sums have one *channel* a class, or the two channels weight and weight × target. Where rows are weighted and must also
-be counted, the count is one more channel, the last.
+Arrays broadcast, and sums have the channels on one more axis. Gains are in the node's own fixed point.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Integer
+from jaxtyping import Float, Integer
 
-from jaxtree.split.criteria import POISSON, Criterion, class_sum
-from jaxtree.split.gains import LN2, log_ratio
-
-TIE_TOLERANCE = 2.0**-43  # scores this close, as a share of the node's impurity, are tied; about 500 roundings
-C45_EPSILON = 1e-6  # J48's tolerance, on weights and on the gain of one row
-C45_CUT_SHARE, C45_CUT_CAP = 0.1, 25  # a side of a numeric cut needs this share of the weight a class, up to the cap
-SPARE_BITS = 9  # of a 62-bit sum, those that float64 cannot hold
+from jaxtree.split import gains
+from jaxtree.split.criteria import ENTROPY, GINI, POISSON, Criterion, class_sum
+from jaxtree.split.objectives import Classes, Mean, Newton, Objective, Weighting
+from jaxtree.split.policy import C45_EPSILON, Choice, is_monotonic
 
 
 class Rule(NamedTuple):
     """All that the scorer is compiled for."""
 
-    criterion: Criterion
-    weighted: bool = False  # weights are in fixed point, and not counts
-    counts_rows: bool = False  # the last channel counts rows
-    multiway: bool = False  # some groups may be multiway splits
-    ratio: bool = False  # split information is wanted
-    c45: bool = False
-
-    @property
-    def cache_name(self) -> str | None:
-        return self.criterion.cache_name and repr((self.criterion.cache_name, *self[1:]))
+    objective: Objective
+    choice: Choice = Choice.GAIN
 
 
 class Context(NamedTuple):
-    """What the scorer knows of each group's node. Kernels pass it on as the columns of one float64 matrix."""
+    """What the scorer knows of a node."""
 
-    unit: Float[Array, " groups"]  # the weight of 1 in a weight channel
-    centre: Float[Array, " groups"]  # a mean target is centre + step × (the target channel / the weight channel)
-    step: Float[Array, " groups"]
-    deviation: Float[Array, " groups"]  # the standard deviation of the targets
-    weight: Float[Array, " groups"]  # the node's, missing values included
-    least_rows: Float[Array, " groups"]  # that a branch needs. In C4.5, the number of declared classes instead.
-    least_weight: Float[Array, " groups"]
-    multiway: Float[Array, " groups"]  # 1 if the group's candidates are the branches of one multiway split, else 0
+    unit: Any  # the weight of 1 in a weight channel
+    centre: Any  # a mean target is centre + step × (the target channel / the weight channel)
+    step: Any
+    deviation: Any  # the standard deviation of the targets
+    weight: Any  # the node's, missing values included
+    least_rows: Any  # that a branch needs
+    least_weight: Any
+    multiway: Any = False  # whether each candidate is one branch of a multiway split. The method of search sets it.
+
+
+class Bounds(NamedTuple):
+    """What monotonic constraints ask of the values of a node's branches."""
+
+    floor: Any
+    ceiling: Any
+    span: Any  # the target that the context counts as 1
+    direction: Any  # of the feature
 
 
 class Scores(NamedTuple):
     """A multiway split's gain and information are the sums of those of its branches."""
 
-    gain: Float[Array, "groups candidates"]  # the decrease in weight × impurity; -inf where the split is not allowed
-    slack: Float[Array, " groups"]  # gains within this of the best are tied
-    information: Float[Array, "groups candidates"] | None  # weight × the entropy of the branches' shares, in bits
-    allowed: Bool[Array, "groups candidates"] | None  # C4.5 counts these
+    gain: Array  # the decrease in weight × impurity
+    is_allowed: Array
+    information: Array | None  # weight × the entropy of the branches' shares, in bits; unless the choice is by gain
+    left_value: Array | None  # if there are bounds
+    right_value: Array | None
+
+
+class _Branch(NamedTuple):
+    amounts: Array  # float64: each class's weight on a last axis, or the moment
+    weight: Array
+    rows: Array
+
+
+def weight_of(objective: Objective, sums: Integer[Array, "*batch channels"]) -> Integer[Array, "*batch"]:
+    if isinstance(objective, Classes):
+        return sums[..., : objective.n_classes].sum(-1, dtype=sums.dtype)
+    return sums[..., 0] >> objective.count_bits if isinstance(objective, Newton) else sums[..., 0]
+
+
+def rows_of(objective: Objective, sums: Integer[Array, "*batch channels"]) -> Integer[Array, "*batch"]:
+    """Where nothing counts rows, some positive number if there are any."""
+    if isinstance(objective, Newton):
+        return sums[..., 0] & ((1 << objective.count_bits) - 1)
+    return sums[..., -1] if objective.counts_rows else weight_of(objective, sums)
 
 
 def score(
     rule: Rule,
-    left: Integer[Array, "groups candidates channels"],
-    total: Integer[Array, "groups channels"],
+    left: Integer[Array, "*#batch channels"],
+    total: Integer[Array, "*#batch channels"],
     context: Context,
+    bounds: Bounds | None = None,
 ) -> Scores:
-    """Score candidates in groups that share a node. Where C4.5 leaves missing values out, `total` lacks them too."""
-    context = Context(*(column[:, None] for column in context))
-    node = _side(rule, total[:, None, :])
-    sides = _side(rule, left), _side(rule, total[:, None, :] - left)
-    is_branch = context.multiway > 0 if rule.multiway else jnp.array(False)
-
-    gain_of = _regression_gain if rule.criterion.is_regression else _class_gain
-    gain, cost = gain_of(rule, node, sides, context, is_branch)
-    first, second = (_is_enough(rule, side, node, context, is_branch) for side in sides)
-    allowed = first & (second | is_branch) & jnp.isfinite(gain)
-    # Every branch adds to the gain of a multiway split in C4.5, which asks only that two of them be large enough.
-    gain = jnp.where(allowed | (is_branch & rule.c45), gain * context.unit, -jnp.inf)
-    slack = C45_EPSILON * context.weight if rule.c45 else TIE_TOLERANCE * jnp.abs(cost) * context.unit
-    information = _information(node, sides, context, is_branch) if rule.ratio else None
-    return Scores(gain, slack[:, 0], information, allowed if rule.c45 else None)
-
-
-class _Side(NamedTuple):
-    sums: Array  # float64 [..., classes], or [..., 2] for regression
-    weight: Array
-    rows: Array  # where nothing counts rows, some positive number if there are any
+    """Where C4.5 leaves missing values out, `total` lacks them too."""
+    objective = rule.objective
+    node = _branch(objective, total)
+    branches = [_branch(objective, sums) for sums in ([left] if context.multiway else [left, total - left])]
+    gain = _gain(objective, node, branches, context, bounds)
+    is_allowed = jnp.isfinite(gain)
+    for branch in branches:
+        is_allowed &= _is_enough(objective, branch, context)
+    information = None
+    if rule.choice is not Choice.GAIN:
+        whole = jnp.maximum(context.weight / context.unit, node.weight)
+        information = sum(gains.information(whole, branch.weight, node.weight) for branch in branches)
+    if bounds is None:
+        return Scores(gain, is_allowed, information, None, None)
+    values = [_value(objective, branch, context, bounds) for branch in branches]
+    for value in values:
+        is_allowed &= (value >= bounds.floor) & (value <= bounds.ceiling)
+    is_allowed &= is_monotonic(bounds.direction, values[0], values[-1])
+    return Scores(gain, is_allowed, information, values[0], values[-1])
 
 
-def _side(rule: Rule, sums: Array) -> _Side:
-    values = sums[..., :-1] if rule.counts_rows else sums
-    if rule.criterion.is_regression:
-        values = values.astype(float)
-        weight = values[..., 0]
+def tolerance(rule: Rule, total: Integer[Array, "*batch channels"], context: Context) -> Float[Array, "*batch"]:
+    """Gains within this of the best are tied."""
+    objective = rule.objective
+    if rule.choice is Choice.C45:
+        return C45_EPSILON * context.weight / context.unit
+    node = _branch(objective, total)
+    if isinstance(objective, Newton):
+        cost = _newton_term(objective, node, context, None)
+    elif isinstance(objective, Mean):
+        cost = node.weight * _divergence(objective, context.deviation, node, context)
     else:
-        if rule.weighted:
-            # Rounded up to 53 bits, so that a total less one class is exact and no positive weight becomes zero.
-            values = (values + (2**SPARE_BITS - 1)) & -(2**SPARE_BITS)
-        values = values.astype(float)
-        weight = class_sum(values)
-    return _Side(values, weight, sums[..., -1].astype(float) if rule.counts_rows else weight)
+        cost = node.weight * impurities(objective.criterion, node.amounts)
+    return gains.TIE_TOLERANCE * jnp.abs(cost)
 
 
-def _class_gain(
-    rule: Rule, node: _Side, sides: tuple[_Side, _Side], _: Context, is_branch: Array
-) -> tuple[Array, Array]:
-    impurity = rule.criterion.impurity
-    assert impurity is not None
-    before = lax.optimization_barrier(impurity(node.sums))  # or XLA computes it again for each candidate
-    first, second = (side.weight * (before - impurity(side.sums)) for side in sides)
-    return first + jnp.where(is_branch, 0, second), node.weight * before
+def chance(
+    objective: Classes | Mean, total: Integer[Array, "*batch channels"], context: Context
+) -> Float[Array, "*batch"]:
+    """A node's chance (see split/objectives.py), but for the factor of its concentration."""
+    node = _branch(objective, total)
+    if isinstance(objective, Mean):
+        near = _divergence(objective, gains.SMALL_SHIFT * context.deviation, node, context)
+        return node.weight * near / gains.SMALL_SHIFT**2
+    impurity = impurities(objective.criterion, node.amounts)
+    if objective.criterion == GINI:
+        return node.weight * gains.gini_chance(impurity)
+    return node.weight * (gains.entropy_chance(impurity) if objective.criterion == ENTROPY else impurity)
 
 
-def _regression_gain(
-    rule: Rule, node: _Side, sides: tuple[_Side, _Side], context: Context, is_branch: Array
-) -> tuple[Array, Array]:
-    divergence = rule.criterion.divergence
-    assert divergence is not None
-    before = node.sums[..., 1] / node.weight
-    mean = context.centre + context.step * before
-    first, second = (
-        side.weight * divergence(context.step * (side.sums[..., 1] / side.weight - before), mean) for side in sides
-    )
-    return first + jnp.where(is_branch, 0, second), node.weight * divergence(context.deviation, mean)
-
-
-def _is_enough(rule: Rule, side: _Side, node: _Side, context: Context, is_branch: Array) -> Array:
-    weight = side.weight * context.unit
-    if rule.c45:
-        least = C45_CUT_SHARE * node.weight * context.unit / context.least_rows
-        least = jnp.where(
-            is_branch | (least <= context.least_weight), context.least_weight, least.clip(max=C45_CUT_CAP)
-        )
-        return (weight > 0) & (least - weight < C45_EPSILON)
-    enough = (side.rows >= context.least_rows) & (weight >= context.least_weight)
-    if rule.criterion == POISSON:  # a mean of zero has no logarithm
-        return enough & ((context.centre > 0) | (side.sums[..., 1] > 0))
-    return enough
-
-
-def _information(node: _Side, sides: tuple[_Side, _Side], context: Context, is_branch: Array) -> Array:
-    """Weight that no side has, which C4.5 leaves out, counts as one more branch."""
-    whole = jnp.maximum(context.weight / context.unit, node.weight)
-    unknown = (whole - node.weight) * log_ratio(whole, whole - node.weight)
-    each = lax.optimization_barrier(unknown / node.weight)
-    first, second = (side.weight * (log_ratio(whole, side.weight) + each) for side in sides)
-    return (first + jnp.where(is_branch, 0, second)) * (context.unit / LN2)
-
-
-def impurities(criterion: Criterion, counts: Float[Array, "nodes classes"]) -> Float[Array, " nodes"]:
+def impurities(criterion: Criterion, counts: Float[Array, "*batch classes"]) -> Float[Array, "*batch"]:
     assert criterion.impurity is not None
     return criterion.impurity(counts)
 
@@ -154,3 +139,57 @@ def divergences(criterion: Criterion, pairs: Float[Array, "rows 2"]) -> Float[Ar
     """The loss of each pair of a shift and a mean."""
     assert criterion.divergence is not None
     return criterion.divergence(pairs[:, 0], pairs[:, 1])
+
+
+def _branch(objective: Objective, sums: Array) -> _Branch:
+    if not isinstance(objective, Classes):
+        return _Branch(sums[..., 1].astype(float), weight_of(objective, sums).astype(float), rows_of(objective, sums))
+    classes = sums[..., : objective.n_classes]
+    amounts = gains.class_weight(classes) if objective.weighting is Weighting.REAL else classes.astype(float)
+    weight = class_sum(amounts)
+    return _Branch(amounts, weight, sums[..., -1] if objective.counts_rows else weight)
+
+
+def _gain(objective: Objective, node: _Branch, branches: list[_Branch], context: Context, bounds: Bounds | None) -> Any:
+    if isinstance(objective, Newton):
+        share = branches[0].weight / node.weight if context.multiway else 1
+        terms = sum(_newton_term(objective, branch, context, bounds) for branch in branches)
+        return terms - share * _newton_term(objective, node, context, bounds)
+    if isinstance(objective, Mean):
+        shifts = (context.step * (branch.amounts / branch.weight - node.amounts / node.weight) for branch in branches)
+        losses = (_divergence(objective, shift, node, context) for shift in shifts)
+        return sum(branch.weight * loss for branch, loss in zip(branches, losses, strict=True))
+    criterion = objective.criterion
+    if criterion.gain is not None:
+        if context.multiway:
+            raise ValueError("A Criterion with a gain scores two branches, so it cannot score a multiway split.")
+        return node.weight * criterion.gain(*(branch.amounts for branch in branches))
+    before = lax.optimization_barrier(impurities(criterion, node.amounts))  # or XLA computes it for each candidate
+    return sum(branch.weight * (before - impurities(criterion, branch.amounts)) for branch in branches)
+
+
+def _divergence(objective: Mean, shift: Array, node: _Branch, context: Context) -> Array:
+    assert objective.criterion.divergence is not None
+    return objective.criterion.divergence(shift, context.centre + context.step * (node.amounts / node.weight))
+
+
+def _newton_term(objective: Newton, branch: _Branch, context: Context, bounds: Bounds | None) -> Array:
+    if bounds is None:
+        return gains.newton_term(branch.weight, branch.amounts, objective.l2 / context.unit)
+    return branch.amounts * _value(objective, branch, context, bounds)
+
+
+def _value(objective: Objective, branch: _Branch, context: Context, bounds: Bounds) -> Array:
+    if isinstance(objective, Newton):
+        l2 = objective.l2 / context.unit
+        return gains.newton_step(branch.weight, branch.amounts, l2, bounds.floor, bounds.ceiling)
+    if isinstance(objective, Mean):
+        return context.centre + context.step * bounds.span * (branch.amounts / branch.weight)
+    return branch.amounts[..., -1] / branch.weight
+
+
+def _is_enough(objective: Objective, branch: _Branch, context: Context) -> Array:
+    is_enough = (branch.rows >= context.least_rows) & (branch.weight * context.unit >= context.least_weight)
+    if isinstance(objective, Mean) and objective.criterion == POISSON:  # a mean of zero has no logarithm
+        return is_enough & ((context.centre > 0) | (branch.amounts > 0))
+    return is_enough

@@ -1,213 +1,216 @@
-"""The candidates of split/candidates.py for dense histograms, in JAX. Every array leads with nodes and features."""
+"""The left sides of split/candidates.py in JAX, for histograms that lie in runs.
+
+A feature's sides come in *orderings*, each with a side for every slot. That is also the order that breaks ties.
+"""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Integer
 
-from jaxtree.split import candidates
-from jaxtree.split.candidates import (
-    EXHAUSTIVE_LEVELS,
-    MISSING_ALONE,
-    MISSING_LEFT,
-    MISSING_RIGHT,
-    MULTIWAY,
-    ONEHOT,
-    ORDERED,
-    ORDERINGS,
-    RARE_ROWS,
-    SUBSET,
-)
-from jaxtree.split.scores import Rule
+from jaxtree.portable import clip
+from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ONEHOT, ORDERED, ORDERINGS, RARE_ROWS, SUBSET
+from jaxtree.split.objectives import Classes, Objective
+from jaxtree.split.runs import Runs, take
+from jaxtree.split.scores import rows_of, weight_of
+
+BY_CODE = -1  # the ordering of ORDERED sides. The leading channels count from 0, and then again with rare bins pooled.
+MASK_BITS = EXHAUSTIVE_CATEGORIES - 1
 
 
 class Cells(NamedTuple):
-    """Histograms with the missing values set apart. The slots that have weight are the cells, by ascending bin."""
+    """Histograms with the missing values set apart. A node's occupied slots ascend by bin.
 
-    sums: Integer[Array, "nodes features slots channels"]
-    bins: Integer[Array, "nodes features slots"]
-    gap: Integer[Array, "nodes features channels"]  # the sums of the missing bin
-    missing: Integer[Array, "nodes features"]  # its number
+    Where a node has missing values or is charged, the last slot of its run must be free.
+    """
+
+    runs: Runs
+    sums: Array  # [slots, features, channels]
+    bins: Array  # int32 [slots, features]
+    missing: Array  # int32 [nodes, features]: the bin of missing values
+    missing_sums: Array  # [nodes, features, channels]
+    total: Array  # [nodes, 1 or features, channels], missing values included
 
     @classmethod
-    def of(cls, histograms: Array, bins: Any, missing: Any) -> "Cells":
-        shape = histograms.shape
-        bins = jnp.broadcast_to(jnp.arange(shape[2], dtype=jnp.int32) if bins is None else bins, shape[:3])
-        if missing is None:
-            return cls(histograms, bins, jnp.zeros_like(histograms[:, :, 0]), bins.max(2) + 1)
-        missing = jnp.broadcast_to(jnp.asarray(missing, bins.dtype), shape[:2])
-        is_gap = (bins == missing[..., None])[..., None]
-        return cls(jnp.where(is_gap, 0, histograms), bins, add_up(jnp.where(is_gap, histograms, 0), 2), missing)
+    def of(cls, runs: Runs, sums: Array, bins: Array, missing: Array, total: Array, may_miss: bool) -> "Cells":
+        if not may_miss:
+            return cls(runs, sums, bins, missing, jnp.zeros_like(total), total)
+        is_missing = (bins == runs.spread(missing))[..., None]
+        return cls(runs, jnp.where(is_missing, 0, sums), bins, missing, runs.sum(jnp.where(is_missing, sums, 0)), total)
+
+    @property
+    def known(self) -> Array:
+        return self.total - self.missing_sums
+
+    def ending_in(self, sums: Array) -> "Cells":
+        """With one more group of rows for each node, in its free slot and under the name of the missing bin."""
+        runs = self.runs
+        is_added = runs.is_last[:, None] & runs.spread(sums.any(-1))
+        return self._replace(
+            sums=jnp.where(is_added[..., None], runs.spread(sums), self.sums),
+            bins=jnp.where(is_added, runs.spread(self.missing), self.bins),
+        )
 
 
 class Sides(NamedTuple):
-    """The left sides, in the order that breaks ties. For MULTIWAY, the branches of the one split."""
+    """[orderings, slots, features]. For MULTIWAY, the branches of the one split."""
 
-    left: Integer[Array, "nodes features candidates channels"]
-    valid: Bool[Array, "nodes features candidates"]
-    position: Integer[Array, "nodes features candidates"]
-    ordering: Integer[Array, "nodes features candidates"]
-    side: Integer[Array, "nodes features candidates"]
-
-    @classmethod
-    def of(cls, left: Array, valid: Array, position: Any, ordering: int = 0, side: int = 0) -> "Sides":
-        names = (jnp.broadcast_to(jnp.asarray(name, jnp.int32), valid.shape) for name in (position, ordering, side))
-        return cls(left, valid, *names)
+    left: Array  # and channels
+    is_valid: Array
+    position: Array
 
 
-def add_up(sums: Array, axis: int) -> Array:
-    return sums.sum(axis, dtype=sums.dtype)
+def n_orderings(objective: Objective) -> int:
+    """The most leading channels that a node can have."""
+    n_classes = objective.n_classes if isinstance(objective, Classes) else 0
+    return min(n_classes, ORDERINGS) if n_classes > 2 else 1
 
 
-def weight_of(rule: Rule, sums: Array) -> Array:
-    return sums[..., 0] if rule.criterion.is_regression else add_up(_classes(rule, sums), -1)
-
-
-def list_sides(rule: Rule, cells: Cells, method: int, guarded: bool, may_miss: bool) -> Sides:
-    has_gap = weight_of(rule, cells.gap)[..., None] > 0
+def orderings(objective: Objective, method: int, is_charged: bool) -> np.ndarray:
+    """Those of a feature's sides, in turn."""
     if method == ORDERED:
-        sides = _prefixes(rule, cells.sums, cells.bins)
-    elif method == SUBSET:
-        sides = _subsets(rule, _merge_rare(rule, cells) if guarded else cells)
+        return np.array([BY_CODE], np.int32)
+    count = n_orderings(objective) if method == SUBSET else 1
+    return np.arange(BY_CODE, 2 * count, dtype=np.int32) if is_charged else np.arange(count, dtype=np.int32)
+
+
+def least_slots(objective: Objective, method: int, n_categories: Any) -> Any:
+    """That a run needs so that each set of its categories has a place, with one to spare."""
+    count = n_orderings(objective)
+    if method != SUBSET or count == 1:
+        return 0
+    return -(-(1 << (clip(n_categories, 1, EXHAUSTIVE_CATEGORIES) - 1)) // count)
+
+
+def occupied(objective: Objective, cells: Cells) -> Array:
+    return weight_of(objective, cells.sums) > 0
+
+
+def count(objective: Objective, cells: Cells) -> Array:
+    """[nodes, features]: the occupied bins."""
+    return cells.runs.sum(occupied(objective, cells).astype(jnp.int32))
+
+
+def list_sides(objective: Objective, method: int, cells: Cells) -> Sides:
+    if method == SUBSET:
+        return _subsets(objective, cells)
+    if method == ORDERED:
+        sides = _prefixes(objective, cells)
     else:
-        sides = _singles(rule, _gap_as_cell(cells) if method == MULTIWAY and may_miss and not rule.c45 else cells)
-    sides = sides._replace(side=jnp.where(has_gap, MISSING_RIGHT, sides.side))
-    return _with_gaps(rule, sides, cells, has_gap) if may_miss and method != MULTIWAY and not rule.c45 else sides
+        has_several = cells.runs.spread(count(objective, cells) > 1)
+        sides = Sides(cells.sums, occupied(objective, cells) & has_several, cells.bins)
+    return jax.tree.map(lambda array: array[None], sides)
 
 
-def most_sides(method: int, n_slots: int, n_classes: int) -> int:
-    """About how many candidates `list_sides` gives a feature without missing values."""
-    if method != SUBSET or n_classes <= 2:
-        return n_slots
-    return n_slots * min(n_classes, ORDERINGS) + 2 ** (min(n_slots, EXHAUSTIVE_LEVELS) - 1)
+def pool_rare(objective: Objective, cells: Cells) -> tuple[Cells, Array]:
+    """The cells with each node's rare bins as one group, and which slots those were."""
+    is_rare = occupied(objective, cells) & (rows_of(objective, cells.sums) < RARE_ROWS)
+    rare = jnp.where(is_rare[..., None], cells.sums, 0)
+    return cells._replace(sums=cells.sums - rare).ending_in(cells.runs.sum(rare)), is_rare
 
 
-def branches(rule: Rule, cells: Cells, method: int, guarded: bool, cut: Array) -> Array:
-    """The branch that each node's cut gives each slot of a nominal feature, or -1 where the slot is not a cell."""
-    _, position, ordering, side = candidates.unpack(cut[:, None, None])
-    is_cell = weight_of(rule, cells.sums) > 0
+def branches(objective: Objective, method: int, cells: Cells, ordering: Array, position: Array) -> Array:
+    """[slots, features]: the branch of each occupied bin, under each node's split of a nominal feature."""
+    runs = cells.runs
     if method == MULTIWAY:
-        return jnp.where(is_cell, _count_before(is_cell), -1)
+        return rank(objective, cells)
     if method == ONEHOT:
-        is_left = cells.bins == position
-    elif guarded:
-        is_left = _in_subset(rule, _merge_rare(rule, cells), position, ordering)
-        is_left = jnp.where(_is_rare(rule, cells.sums), is_left[..., -1:], is_left[..., :-1])
-    else:
-        is_left = _in_subset(rule, cells, position, ordering)
-    return jnp.where(is_cell, (~is_left & (side != MISSING_ALONE)).astype(jnp.int32), -1)
-
-
-def _classes(rule: Rule, sums: Array) -> Array:
-    return sums[..., :-1] if rule.counts_rows else sums
-
-
-def _count_before(is_cell: Array) -> Array:
-    return lax.cumsum(is_cell.astype(jnp.int32), 2) - 1
-
-
-def _joined(*parts: Sides) -> Sides:
-    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays, 2), *parts)
-
-
-def _prefixes(rule: Rule, sums: Array, bins: Array, ordering: int = 0) -> Sides:
-    left = lax.cumsum(sums, 2)
-    weight = weight_of(rule, left)
-    return Sides.of(left, (weight_of(rule, sums) > 0) & (weight < weight[..., -1:]), bins, ordering)
-
-
-def _singles(rule: Rule, cells: Cells) -> Sides:
-    is_cell = weight_of(rule, cells.sums) > 0
-    return Sides.of(cells.sums, is_cell & (is_cell.sum(2, keepdims=True) > 1), cells.bins)
-
-
-def _with_gaps(rule: Rule, sides: Sides, cells: Cells, has_gap: Array) -> Sides:
-    gap = cells.gap[:, :, None]
-    twins = sides._replace(
-        left=sides.left + gap, valid=sides.valid & has_gap, side=jnp.full_like(sides.side, MISSING_LEFT)
+        return (cells.bins != runs.spread(position)).astype(jnp.int32)
+    is_pooled, ordering = jnp.divmod(ordering, n_orderings(objective))
+    is_pooled = runs.spread(is_pooled > 0)
+    pooled, is_rare = pool_rare(objective, cells)
+    cells = cells._replace(
+        sums=jnp.where(is_pooled[..., None], pooled.sums, cells.sums),
+        bins=jnp.where(is_pooled, pooled.bins, cells.bins),
     )
-    paired = jax.tree.map(lambda a, b: jnp.stack([a, b], 3).reshape(*a.shape[:2], -1, *a.shape[3:]), sides, twins)
-    has_cell = (weight_of(rule, cells.sums) > 0).any(2, keepdims=True)
-    # The missing values alone are written the other way round, which scores the same.
-    return _joined(paired, Sides.of(gap, has_gap & has_cell, cells.missing[..., None] - 1, side=MISSING_ALONE))
+    is_left = _in_subset(objective, cells, ordering, position)
+    of_pool = take(is_left, runs.spread(runs.start + runs.size - 1))
+    return (~jnp.where(is_pooled & is_rare, of_pool, is_left)).astype(jnp.int32)
 
 
-def _appended(cells: Cells, sums: Array, last_bin: Array) -> Cells:
-    return cells._replace(
-        sums=jnp.concatenate([cells.sums, sums[:, :, None]], 2),
-        bins=jnp.concatenate([cells.bins, last_bin[..., None]], 2),
+def rank(objective: Objective, cells: Cells) -> Array:
+    """Of each occupied bin among its node's."""
+    return cells.runs.running_sum(occupied(objective, cells).astype(jnp.int32)) - 1
+
+
+def _prefixes(objective: Objective, cells: Cells) -> Sides:
+    left = cells.runs.running_sum(cells.sums)
+    is_proper = weight_of(objective, left) < cells.runs.spread(weight_of(objective, cells.known))
+    return Sides(left, occupied(objective, cells) & is_proper, cells.bins)
+
+
+def _subsets(objective: Objective, cells: Cells) -> Sides:
+    runs = cells.runs
+    leading = _leading(objective, cells.total)
+
+    def by_share(channel: Array) -> Sides:
+        shares = _shares(objective, cells, channel)
+        owner, slot = (jnp.broadcast_to(array[:, None], shares.shape) for array in (runs.owner, runs.slot))
+        order = lax.sort((owner, shares, slot), dimension=0, num_keys=2)[-1]
+        columns = jnp.arange(order.shape[1])
+        in_order = cells._replace(sums=take(cells.sums, order, columns), bins=take(cells.bins, order, columns))
+        sides = _prefixes(objective, in_order)
+        return sides._replace(is_valid=sides.is_valid & runs.spread(channel >= 0))
+
+    sides = jax.vmap(by_share, -1)(leading)
+    if n_orderings(objective) == 1:
+        return sides
+    is_exhaustive = runs.spread(_is_exhaustive(objective, cells, leading))
+    every = _every_subset(objective, cells)
+    return Sides(
+        jnp.where(is_exhaustive[..., None], every.left, sides.left),
+        jnp.where(is_exhaustive, every.is_valid, sides.is_valid),
+        jnp.where(is_exhaustive, every.position, sides.position),
     )
 
 
-def _gap_as_cell(cells: Cells) -> Cells:
-    return _appended(cells, cells.gap, cells.missing)
+def _every_subset(objective: Objective, cells: Cells) -> Sides:
+    """The masks from 1 up are laid along a node's run, one ordering after the other."""
+    runs = cells.runs
+    ordering = jnp.arange(n_orderings(objective), dtype=jnp.int32)[:, None]
+    mask = (ordering * runs.spread(runs.size) + runs.offset + 1)[..., None]
+    bit = jnp.where(occupied(objective, cells), rank(objective, cells), MASK_BITS)
+    by_bit = jnp.zeros((MASK_BITS, len(runs.start), *cells.sums.shape[1:]), cells.sums.dtype)
+    by_bit = by_bit.at[bit, runs.owner[:, None], jnp.arange(bit.shape[1])].add(cells.sums, mode="drop")
+    left = sum((mask[..., None] >> at & 1) * runs.spread(by_bit[at]) for at in range(MASK_BITS))
+    n_masks = 1 << (count(objective, cells).clip(1, EXHAUSTIVE_CATEGORIES) - 1)
+    return Sides(left, mask < runs.spread(n_masks), mask)
 
 
-def _is_rare(rule: Rule, sums: Array) -> Array:
-    return (sums[..., -1] if rule.counts_rows else weight_of(rule, sums)) < RARE_ROWS
+def _in_subset(objective: Objective, cells: Cells, ordering: Array, position: Array) -> Array:
+    runs = cells.runs
+    leading = _leading(objective, cells.total)
+    shares = _shares(objective, cells, jnp.take_along_axis(leading, ordering[..., None], -1, mode="clip")[..., 0])
+    position = runs.spread(position)
+    is_end = occupied(objective, cells) & (cells.bins == position)
+    last = runs.spread(runs.max(jnp.where(is_end, shares, -jnp.inf)))
+    in_prefix = (shares < last) | ((shares == last) & (cells.bins <= position))
+    if n_orderings(objective) == 1:
+        return in_prefix
+    in_mask = (position >> rank(objective, cells).clip(0, MASK_BITS)) & 1 > 0
+    return jnp.where(runs.spread(_is_exhaustive(objective, cells, leading)), in_mask, in_prefix)
 
 
-def _merge_rare(rule: Rule, cells: Cells) -> Cells:
-    rare = jnp.where(_is_rare(rule, cells.sums)[..., None], cells.sums, 0)
-    return _appended(cells._replace(sums=cells.sums - rare), add_up(rare, 2), cells.missing + 1)
+def _leading(objective: Objective, total: Array) -> Array:
+    """[nodes, 1 or features, orderings]: the leading channels, or -1 where a node has fewer."""
+    if not isinstance(objective, Classes):
+        return jnp.ones((*total.shape[:2], 1), jnp.int32)
+    weights = total[..., : objective.n_classes]
+    if n_orderings(objective) == 1:
+        return weights.argmax(-1, keepdims=True)
+    weight, heaviest = lax.top_k(weights, n_orderings(objective))
+    is_first = jnp.arange(n_orderings(objective)) == 0
+    return jnp.where(is_first | ((weight > 0) & (weight[..., 2:3] > 0)), heaviest, -1)
 
 
-def _leading(rule: Rule, cells: Cells) -> Array:
-    """[nodes, features, 1 or 3 or 4]: `candidates.leading_channels`, less the orderings that no node can have."""
-    if rule.criterion.is_regression:
-        return jnp.ones((*cells.missing.shape, 1), jnp.int32)
-    totals = _classes(rule, add_up(cells.sums, 2) + cells.gap)
-    if totals.shape[-1] <= 2:
-        return totals.argmax(-1, keepdims=True)
-    heaviest = jnp.argsort(-totals, stable=True)[..., :ORDERINGS]
-    leading = jnp.where(jnp.take_along_axis(totals, heaviest, -1) > 0, heaviest, -1)
-    return leading.at[..., 1].set(jnp.where(leading[..., 2] < 0, -1, leading[..., 1]))
-
-
-def _shares(rule: Rule, sums: Array, channel: Array) -> Array:
-    """What the cells are sorted by. Empty slots come last."""
-    weight, part = weight_of(rule, sums), jnp.take_along_axis(sums, channel.clip(0)[..., None], -1)[..., 0]
+def _shares(objective: Objective, cells: Cells, channel: Array) -> Array:
+    """What the bins are sorted by. Empty slots come last."""
+    weight = weight_of(objective, cells.sums)
+    part = jnp.take_along_axis(cells.sums, cells.runs.spread(channel)[..., None], -1, mode="clip")[..., 0]
     return jnp.where(weight > 0, part.astype(float) / weight.astype(float), jnp.inf)
 
 
-def _is_exhaustive(is_cell: Array, leading: Array) -> Array:
-    return (is_cell.sum(2, keepdims=True) <= EXHAUSTIVE_LEVELS) & (leading[..., 2:3] >= 0).any(-1, keepdims=True)
-
-
-def _subsets(rule: Rule, cells: Cells) -> Sides:
-    is_cell, leading = weight_of(rule, cells.sums) > 0, _leading(rule, cells)
-    exhaustive, parts = _is_exhaustive(is_cell, leading), []
-    for ordering in range(leading.shape[-1]):
-        channel = leading[..., ordering, None]
-        order = jnp.argsort(_shares(rule, cells.sums, channel), stable=True)
-        sums, bins = jnp.take_along_axis(cells.sums, order[..., None], 2), jnp.take_along_axis(cells.bins, order, 2)
-        sides = _prefixes(rule, sums, bins, ordering)
-        parts.append(sides._replace(valid=sides.valid & (channel >= 0) & ~exhaustive))
-    if leading.shape[-1] > 2:
-        sides = _every_subset(cells.sums, is_cell)
-        parts.append(sides._replace(valid=sides.valid & exhaustive))
-    return _joined(*parts)
-
-
-def _every_subset(sums: Array, is_cell: Array) -> Sides:
-    n_bits = min(is_cell.shape[2], EXHAUSTIVE_LEVELS) - 1
-    masks, bits = jnp.arange(2**n_bits), jnp.arange(n_bits)
-    slots = (_count_before(is_cell)[:, :, None] < bits[:, None]).sum(3)
-    first_cells = jnp.take_along_axis(sums, slots[..., None], 2, mode="clip")
-    left = sum(
-        (jnp.where((masks >> bit & 1 > 0)[:, None], first_cells[:, :, bit, None], 0) for bit in range(n_bits)),
-        jnp.zeros_like(sums[:, :, :1]),
-    )
-    count = is_cell.sum(2, keepdims=True).clip(1, EXHAUSTIVE_LEVELS)
-    return Sides.of(left, (masks > 0) & (masks < 1 << count - 1), masks)
-
-
-def _in_subset(rule: Rule, cells: Cells, position: Array, ordering: Array) -> Array:
-    is_cell, leading = weight_of(rule, cells.sums) > 0, _leading(rule, cells)
-    shares = _shares(rule, cells.sums, jnp.take_along_axis(leading, ordering, -1))
-    last = jnp.where(cells.bins == position, shares, jnp.inf).min(2, keepdims=True)
-    in_prefix = (shares < last) | ((shares == last) & (cells.bins <= position))
-    in_mask = position >> _count_before(is_cell).clip(0, EXHAUSTIVE_LEVELS) & 1 > 0
-    return jnp.where(_is_exhaustive(is_cell, leading), in_mask, in_prefix)
+def _is_exhaustive(objective: Objective, cells: Cells, leading: Array) -> Array:
+    return (count(objective, cells) <= EXHAUSTIVE_CATEGORIES) & (leading[..., 2] >= 0)

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxtree.split.runs import take as take
+
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
@@ -19,11 +21,6 @@ def padded(array: Any, size: int, fill: Any = 0, axis: int = 0) -> Any:
     if isinstance(array, Array):
         return jnp.concatenate([array, jnp.full(shape, fill, array.dtype, device=array.device)], axis)
     return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)
-
-
-def take(array: Array, *indices: Any) -> Array:
-    """Indices out of range, which padding has, read the nearest item."""
-    return array.at[indices].get(mode="clip", wrap_negative_indices=False)
 
 
 def put(array: Array, places: Array, values: Array) -> Array:

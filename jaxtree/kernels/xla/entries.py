@@ -1,131 +1,122 @@
-"""The table and its entries on the devices. Entries stay in place from level to level, and only their nodes change."""
+"""A device's part of the table, its entries, and how a program reads them. Each node's entries lie together."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxtree.data.tables import EVERY
-from jaxtree.kernels.frames import Frames, remainder, to_fixed_point
-from jaxtree.kernels.interface import Plan, Roots
-from jaxtree.kernels.xla.arrays import padded, take
-from jaxtree.kernels.xla.shards import Shards
-from jaxtree.kernels.xla.strategy import size_class, strategy_for
+from jaxtree.data.matrices import DenseBins
+from jaxtree.data.steps import STEP_BITS
+from jaxtree.kernels.xla.arrays import find, take
+from jaxtree.kernels.xla.plan import Facts, Plan
+from jaxtree.split.objectives import Classes, Newton
+from jaxtree.split.scales import Scale, to_fixed_point, whole_mass
 
-NO_NODE = np.iinfo(np.int32).max  # of padding, and of entries that have reached a leaf
-MOST_ENTRIES = 7 << 28  # on one device, so that padded places fit int32
+AXIS = "rows"  # of a mesh of devices
 LIFT_BITS = 64
-LIFT = 2.0**LIFT_BITS  # targets and weights are held at this multiple, since XLA would flush subnormals to zero
-SMALL_FEATURES = 256
-HASTY_CELLS = 1 << 17
+LIFT = 2.0**LIFT_BITS  # real targets and weights are held at this multiple, since XLA would flush subnormals to zero
+PIECE = 32  # entries of one node, which share the search for it
+
+Carry = TypeVar("Carry")
+
+
+class Rows(NamedTuple):
+    bins: DenseBins  # with None for a matrix that has no columns
+    target: Array  # labels, float64 targets × LIFT, or Newton's amounts
 
 
 class Entries(NamedTuple):
-    node: Array  # int32
     row: Array  # int32: in the device's own part of the table
-    target: Array  # uint16 labels, or float64 targets × LIFT
+    node: Array  # int32, or NO_LEAF
     weight: Array | None  # float64 × LIFT, or int32
 
 
-class Channels(NamedTuple):
-    """What an entry adds to the sums."""
+class Ranges(NamedTuple):
+    """int32 [nodes]: where each one's entries lie on this device."""
 
-    n_classes: int
-    counts_rows: bool
-    width: int
-    dtype: type
+    start: Array
+    size: Array
 
 
-class Features(NamedTuple):
-    """int32 [features]"""
+class Chunk(NamedTuple):
+    """Entries in [pieces, PIECE]. Those of a piece are in one range."""
 
-    place: Any  # this and the next as in Bins
-    missing: Any
-    method: Any
-    kind: Any  # its number among the tiler's
-
-
-class Term(NamedTuple):
-    """Each is by entry, or one number for them all."""
-
-    channel: Array | int
-    amount: Array | int
+    owner: Array  # [pieces, 1]: which range
+    place: Array
+    is_real: Array
 
 
-class Workspace:
-    """What holds for a whole fit. A process gives its own rows, and each of its devices gets an equal run of them."""
+class Work(NamedTuple):
+    """What every step of a level reads."""
 
-    def __init__(self, plan: Plan, devices: Sequence[jax.Device]) -> None:
-        self.plan, self.strategy, shards = plan, strategy_for(devices[0].platform), Shards(devices)
-        n_rows, n_features = plan.data.shape
-        self._run = max(1, -(-n_rows // len(shards.local)))
-        height = shards.most(self._run)
-        self.is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
-        self.shards = Shards(devices, hasty=self.is_small or height * n_features <= HASTY_CELLS)
-        self.narrow, self.wide = (self._share_out(matrix, height) for matrix in (plan.data.narrow, plan.data.wide))
-        dtype = plan.sum_type(height * shards.count)
-        self.channels = Channels(plan.n_classes, plan.rule.counts_rows, plan.n_channels, dtype)
-        # Programs know a feature's method from its kind, so fits that differ only in `multiway` may share them.
-        self.rule = plan.rule._replace(multiway=False)
+    plan: Plan
+    facts: Facts
+    rows: Rows
+    entries: Entries
 
-    def capacity(self, n_entries: int) -> int:
-        """The length of a device's arrays of entries."""
-        if n_entries > MOST_ENTRIES:
-            raise ValueError(f"{n_entries:,} rows are too many for one device: the limit is {MOST_ENTRIES:,}.")
-        if self.is_small:
-            return size_class(n_entries, 1024)
-        step = max(1024, size_class(n_entries, 1, 2) // 16)
-        return -(-n_entries // step) * step
+    def bins(self, row: Array, feature: Array, is_wide: bool | None = None) -> Array:
+        """int32. It saves time to say which matrix holds the features."""
+        narrow, wide, _ = self.rows.bins
+        place = take(self.facts.place, feature)
+        if is_wide is None and narrow is not None and wide is not None:
+            return jnp.where(place < 0, self.bins(row, feature, True), self.bins(row, feature, False))
+        found = take(wide, row, ~place) if is_wide or narrow is None else take(narrow, row, place)
+        return found.astype(jnp.int32)
 
-    def entries(self, roots: Roots) -> Entries:
-        plan, n_local = self.plan, len(self.shards.local)
-        node = np.arange(len(roots.sizes), dtype=np.int32).repeat(roots.sizes)
-        row = np.arange(len(node), dtype=np.uint32) if roots.rows is None else roots.rows
-        target = plan.target if roots.rows is None else plan.target[row]
-        target = target if plan.n_classes else target * LIFT
-        parts: list = [EVERY] if n_local == 1 else [np.flatnonzero(row // self._run == at) for at in range(n_local)]
-        capacity = self.capacity(self.shards.most(max(len(node[part]) for part in parts)))
+    def codes(self, row: Array, feature: Array, bins: Array, is_needed: Array) -> Array:
+        """Of features with steps. A step that is not needed is any, and costs no miss of the cache."""
+        step = take(self.rows.bins.steps, jnp.where(is_needed, row, 0), take(self.facts.step_place, feature))
+        return (bins << STEP_BITS) | step
 
-        def put(values: np.ndarray, fill: int = 0) -> Array:
-            return self.shards.put([padded(values[part], capacity, fill) for part in parts])
+    def read(self, place: Array) -> tuple[Array, Array | None]:
+        """The targets and weights of some entries."""
+        weight = self.entries.weight
+        return take(self.rows.target, take(self.entries.row, place)), None if weight is None else take(weight, place)
 
-        row = (row if n_local == 1 else row % self._run).astype(np.int32)
-        weight = None if roots.weights is None else put(roots.weights * (LIFT if plan.rule.weighted else 1))
-        return Entries(put(node, NO_NODE), put(row), put(target), weight)
+    def exact_amounts(self, place: Array, scale: Scale) -> tuple[Array, Array, Array]:
+        target, weight = self.read(place)
+        is_label = isinstance(self.plan.objective, Classes)
+        return to_fixed_point(LIFT if weight is None else weight, 0.0 if is_label else target, scale)
 
-    def width(self, n_features: int) -> int:
-        """The length of an axis of features, which small tables share."""
-        return size_class(n_features, 16) if self.is_small else n_features
+    def terms(self, place: Array, scale: Scale) -> list[tuple[Any, Any]]:
+        """Each channel that some entries add to, and what they add. Either may be one number for all."""
+        objective = self.plan.objective
+        target, weight = self.read(place)
+        if isinstance(objective, Newton):
+            return [(0, target[..., 0]), (1, target[..., 1])]
+        mass: Any = 1 if weight is None else weight
+        counts = [(objective.n_channels - 1, 1)] * objective.counts_rows
+        if objective.is_scaled:
+            exact_mass, moment, _ = self.exact_amounts(place, scale)
+            mass = 1 if weight is None else whole_mass(exact_mass)
+        if isinstance(objective, Classes):
+            return [(target.astype(jnp.int32), mass), *counts]
+        return [(0, mass), (1, moment.astype(jnp.int64)), *counts]
 
-    def _share_out(self, matrix: np.ndarray, height: int) -> Array | None:
-        width = matrix.shape[1]
-        if self.is_small:
-            # One shape serves both matrices of many tables.
-            height, width = size_class(height, 1024), self.width(len(self.plan.method))
-            matrix = padded(np.asarray(matrix, np.uint32), width, axis=1)
-        elif not width:
-            return None
-        n_local, run = len(self.shards.local), self._run
-        parts = [matrix] if n_local == 1 else [matrix[at * run : (at + 1) * run] for at in range(n_local)]
-        return self.shards.put([padded(part, height) for part in parts])
+    def fold(self, ranges: Ranges, add: Callable[[Carry, Chunk], Carry], carry: Carry) -> Carry:
+        """Over the entries of some ranges, a chunk at a time. No others are read."""
+        per_chunk = -(-min(self.plan.strategy.chunk_rows, self.plan.capacity.entries) // PIECE)
+        n_pieces = (ranges.size + PIECE - 1) // PIECE
+        ends = lax.cumsum(n_pieces)
 
+        def add_chunk(number: Array, carry: Carry) -> Carry:
+            piece = number * per_chunk + jnp.arange(per_chunk, dtype=jnp.int32)[:, None]
+            owner = jnp.minimum(find(ends, piece), len(ends) - 1)
+            offset = (piece - take(ends - n_pieces, owner)) * PIECE
+            first, left = lax.optimization_barrier(
+                (take(ranges.start, owner) + offset, take(ranges.size, owner) - offset)
+            )
+            lane = jnp.arange(PIECE, dtype=jnp.int32)
+            return add(carry, Chunk(owner, first + lane, lane < left))
 
-def addends(channels: Channels, entries: Entries, frames: Frames | None, owner: Array) -> tuple[list[Term], list]:
-    """What each entry adds to the channels, and to `Survey.extras`. `owner` says which of the frames is its own."""
-    ones = jnp.ones(entries.target.shape, channels.dtype)
-    mass, moment, extras = ones if entries.weight is None else entries.weight, ones, []
-    if frames is not None:
-        weight = LIFT if entries.weight is None else entries.weight
-        target = 0.0 if channels.n_classes else entries.target
-        frame = (take(field, owner) for field in frames)
-        exact = to_fixed_point(weight, target, *frame)
-        mass, moment, square = (amount.astype(jnp.int64) for amount in exact)
-        lost = remainder(exact[0], mass.clip(1)), remainder(exact[1], moment)
-        extras = [square, *(part.astype(jnp.int64) for part in lost)]
-        mass = ones if entries.weight is None else mass.clip(1)
-    terms: list = [(entries.target, mass)] if channels.n_classes else [(0, mass), (1, moment)]
-    terms += [(channels.width - 1, ones)] * channels.counts_rows
-    return [Term(jnp.full(ones.shape, channel, jnp.int32), amount) for channel, amount in terms], extras
+        return lax.fori_loop(jnp.int32(0), (ends[-1] + per_chunk - 1) // per_chunk, add_chunk, carry)
+
+    def combined(self, values: Any, collective: Callable[..., Any] = lax.psum) -> Any:
+        """The sum over the devices, or another reduction."""
+        return values if self.plan.n_devices == 1 else collective(values, AXIS)
+
+    def on_earlier_devices(self, counts: Array) -> Array:
+        if self.plan.n_devices == 1:
+            return jnp.zeros_like(counts)
+        return lax.cumsum(lax.all_gather(counts, AXIS))[lax.axis_index(AXIS)] - counts

@@ -6,31 +6,31 @@ from typing import NamedTuple
 class Strategy(NamedTuple):
     one_scatter: bool  # for all the features of a chunk, and not one each
     chunk_rows: int  # entries gathered and accumulated at once
-    replica_sums: int  # a smaller histogram is replicated up to this size, so that additions seldom meet
-    census_sums: int  # the same for sums by node
+    replicas: int  # the most copies of a small histogram that entries take turns among, so that additions seldom meet
+    batch_nodes: int  # measured and searched at once
     tile_sums: int  # candidates × channels scored at once
     store_bytes: int  # for the histograms that are kept to subtract from
-    psum_bytes: int  # several devices add up this much of a level's histograms at once
-    small_rows: int = 1 << 14  # a table up to here is padded to shapes that it shares with other tables
+    call_cells: int  # rows × features × levels that one call grows, before Ctrl-C is heeded
+    small_rows: int = 1 << 13  # a table up to here is padded to shapes that it shares with other tables
 
 
 CPU = Strategy(
     one_scatter=False,
     chunk_rows=1 << 12,
-    replica_sums=0,
-    census_sums=1 << 10,
-    tile_sums=1 << 18,
-    store_bytes=32 << 20,
-    psum_bytes=64 << 20,
+    replicas=1,
+    batch_nodes=1 << 9,
+    tile_sums=1 << 17,
+    store_bytes=16 << 20,
+    call_cells=1 << 28,
 )
 GPU = Strategy(
     one_scatter=True,
-    chunk_rows=1 << 20,
-    replica_sums=1 << 22,
-    census_sums=1 << 18,
-    tile_sums=1 << 23,
-    store_bytes=256 << 20,
-    psum_bytes=256 << 20,
+    chunk_rows=1 << 19,
+    replicas=64,
+    batch_nodes=1 << 14,
+    tile_sums=1 << 22,
+    store_bytes=128 << 20,
+    call_cells=1 << 34,
 )
 
 # By platform. To run another strategy, as tests and benchmarks do, patch this table.
@@ -46,8 +46,3 @@ def size_class(count: int, least: int, growth: int = 4) -> int:
     while least < count:
         least *= growth
     return least
-
-
-def table_size(count: int) -> int:
-    """The size class of a table by node or by level. Large ones are padded less, since they go to the host."""
-    return size_class(count, 256, 8 if count <= 1 << 14 else 2)

@@ -1,102 +1,199 @@
-"""A level's nodes and features, cut into tiles of a few shapes. All of this runs on the host."""
+"""The histograms of a batch of nodes, a *tile* at a time: [slots, features], with a run of slots for each node in it.
 
-from collections.abc import Iterator
-from typing import NamedTuple
+A large node gets a slot for every bin. A node with few entries gets a slot for every entry, and each bin is replaced by
+its rank in the node, so that deep levels and exact columns do not cost nodes × bins.
+"""
 
-import numpy as np
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-from jaxtree.data.bins import NARROW_BINS
-from jaxtree.kernels.xla.arrays import padded
-from jaxtree.kernels.xla.entries import Features, Workspace
-from jaxtree.kernels.xla.strategy import size_class
-from jaxtree.split.candidates import METHODS, ORDERED
-from jaxtree.split.sides import most_sides
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
 
-METHOD_NAMES = {ORDERED: "ordered"} | {method: name for name, method in METHODS.items()}
-SMALL_RUN = 4  # narrow features a job, in a small table
-SMALL_TILE_SUMS = 1 << 14
-TILE_GROWTH = 8
+from jaxtree.kernels.xla.arrays import find, put, take
+from jaxtree.kernels.xla.entries import Carry, Chunk, Ranges, Work
+from jaxtree.kernels.xla.plan import NARROW_SLOTS, SLOTS_PER_NODE, Group
+from jaxtree.split.level import level_histograms
+from jaxtree.split.runs import Runs, bit_length
+from jaxtree.split.scales import Scale
+from jaxtree.split.sides import Cells, least_slots
 
-
-class Kind(NamedTuple):
-    """What the features of a tile have in common."""
-
-    method: int
-    guarded: bool
-    may_miss: bool
-    n_slots: int  # for every bin
-
-    @property
-    def is_narrow(self) -> bool:
-        return self.n_slots <= NARROW_BINS + 1
+RANKED_SHARE = 4  # sorting an entry costs as much as scoring so many empty slots
+NOT_KEPT = -1
 
 
-class Run(NamedTuple):
-    """Some features of one kind from each of a query's lists. Where a list has too few, the first is repeated."""
+class Jobs(NamedTuple):
+    """[nodes]"""
 
-    kind: Kind
-    features: np.ndarray  # [lists, features]
-    places: np.ndarray  # where they stand in their lists
-    has_any: np.ndarray  # bool [lists]
-
-    def lists(self, asked: np.ndarray) -> np.ndarray:
-        """The list of each of a query's nodes."""
-        return asked if len(self.features) > 1 else np.zeros_like(asked)
+    ranges: Ranges
+    earlier: Array  # entries on the devices before this one
+    rows: Array  # on all the devices
+    total: Array
+    scale: Scale | None
 
 
-class Tiler:
-    def __init__(self, space: Workspace) -> None:
-        self._space, plan = space, space.plan
-        # A small table has few classes, to save compiling; a large one has many, to save work.
-        self._slot_classes = np.array([32, *4 ** np.arange(4, 17)] if space.is_small else 4 ** np.arange(1, 17))
-        facts = np.column_stack([plan.method, plan.guarded, self.slots(plan.data.bins.missing + 1)])
-        distinct, self.kind_of = np.unique(facts, axis=0, return_inverse=True)
-        may_miss = np.bincount(self.kind_of, plan.data.has_missing) > 0
-        self.kinds = [
-            Kind(method, bool(guarded), bool(may_miss[at] or space.is_small), n_slots)
-            for at, (method, guarded, n_slots) in enumerate(distinct.tolist())
-        ]
-        fields = plan.data.bins.place, plan.data.bins.missing, plan.method, self.kind_of
-        self.features = Features(*(padded(field.astype(np.int32), space.width(len(field))) for field in fields))
+class Kin(NamedTuple):
+    """[nodes]: places in the store, or NOT_KEPT. Siblings are neighbours, from an even node."""
 
-    def slots(self, counts: np.ndarray) -> np.ndarray:
-        return self._slot_classes[self._slot_classes.searchsorted(counts)]
+    own: Array
+    parent: Array  # only for a node whose histogram is its parent's less its sibling's
 
-    def runs(self, features: np.ndarray) -> Iterator[Run]:
-        kinds = self.kind_of[features]
-        for number, kind in enumerate(self.kinds):
-            matches = kinds == number
-            counts, places = matches.sum(1), np.argsort(~matches, axis=1, kind="stable")
-            length = self._run_length(kind, min(features.shape[1], int(np.sum(self.kind_of == number))))
-            for first in range(0, counts.max(), length):
-                wanted = first + np.arange(length)
-                chosen = np.take_along_axis(places, np.where(wanted < counts[:, None], wanted, first), 1)
-                yield Run(kind, np.take_along_axis(features, chosen, 1), chosen, counts > first)
 
-    def one_of_each_nominal(self) -> list[Run]:
-        """For each kind of nominal feature, a run of a single one."""
-        firsts = np.unique(self.kind_of, return_index=True)[1].reshape(-1, 1, 1)
-        runs = [Run(kind, first, 0 * first, np.ones(1, bool)) for kind, first in zip(self.kinds, firsts, strict=True)]
-        return [run for run in runs if run.kind.method != ORDERED]
+class Request(NamedTuple):
+    """Which histograms to make."""
 
-    def tiles(self, run: Run, n_slots: int, n_jobs: int) -> Iterator[tuple[slice, int]]:
-        """Ranges of the jobs, each with the size that it is padded to. Sizes are even, so that pairs stay together."""
-        budget = SMALL_TILE_SUMS if self._space.is_small else self._space.strategy.tile_sums
-        full = size_class(budget // (run.places.shape[1] * self._sums(run.kind, n_slots)) // 2 + 1, 2, 2)
-        growth = TILE_GROWTH if run.places.shape[1] > 1 else TILE_GROWTH**2  # padding one feature costs little
-        for first in range(0, n_jobs, full):
-            size, count = full, min(full, n_jobs - first)
-            while not self._space.is_small and size // growth >= max(count, 2):
-                size //= growth
-            yield slice(first, first + count), size
+    group: Group
+    is_wanted: Array  # [nodes]
+    n_bins: Any  # a bound on the bins
+    missing: Array  # [nodes, width]: the bin
+    read: Callable[[Array, Array], Array]  # from rows and their nodes, with a last axis of 1, to bins
+    kin: Kin | None = None
 
-    def _run_length(self, kind: Kind, n_features: int) -> int:
-        if self._space.is_small:
-            return SMALL_RUN if kind.is_narrow else 1
-        longest = max(1, self._space.strategy.tile_sums // (2 * self._sums(kind, kind.n_slots)))
-        n_runs = -(-n_features // longest)
-        return max(1, -(-n_features // max(n_runs, 1)))
 
-    def _sums(self, kind: Kind, n_slots: int) -> int:
-        channels = self._space.channels
-        return most_sides(kind.method, n_slots, channels.n_classes) * (1 + kind.may_miss) * channels.width
+def sweep(
+    work: Work,
+    jobs: Jobs,
+    request: Request,
+    visit: Callable[[Carry, Array, Cells], Carry],
+    carry: Carry,
+    store: Any = None,
+) -> tuple[Carry, Any]:
+    """Call `visit(carry, nodes, cells)` for each tile. Its `nodes` are places in the batch, or -1 for padding.
+
+    With `request.kin`, histograms are kept in the store, [places × NARROW_SLOTS, width, channels], and had from it.
+    """
+    group, kin = request.group, request.kin
+    n_nodes = len(jobs.rows)
+    window = jnp.arange(min(n_nodes, group.n_slots // SLOTS_PER_NODE), dtype=jnp.int32)
+    size, is_ranked = _lay_out(work, jobs, request)
+    ends = lax.cumsum(size.astype(jnp.int64))
+
+    def next_tile(state: tuple[Array, Carry, Any]) -> tuple[Array, Carry, Any]:
+        done, carry, store = state
+        node = find(ends, done) + window
+        count = ((node < n_nodes) & (take(ends, node) - done <= group.n_slots)).sum(dtype=jnp.int32)
+        if kin is not None:
+            count = _without_parting(node, count, kin)
+        runs = Runs.of(jnp.where(window < count, take(size, node), 0), group.n_slots)
+        node = jnp.where(runs.size > 0, node, -1)
+        ranked = (node >= 0) & take(is_ranked, node)
+        is_read = (node >= 0) & ~ranked & (True if kin is None else take(kin.parent, node) == NOT_KEPT)
+        sums = work.combined(_add_by_bin(work, jobs, request, node, runs, is_read))
+        bins = jnp.broadcast_to(runs.offset[:, None], (group.n_slots, group.width))
+        add_by_rank = partial(_add_by_rank, work, jobs, request, node, runs, ranked)
+        sums, bins = lax.cond(ranked.any(), add_by_rank, lambda *tile: tile, sums, bins)
+        sums = sums[0].swapaxes(0, 1)
+        if kin is not None:
+            sums, store = _subtract(kin, node, runs, sums, store)
+        missing, total = take(request.missing, node), take(jobs.total, node)[:, None]
+        cells = Cells.of(runs, sums, bins, missing, total, group.search.may_miss)
+        return done + runs.size.sum(), visit(carry, node, cells), store
+
+    return lax.while_loop(lambda state: state[0] < ends[-1], next_tile, (jnp.int64(0), carry, store))[1:]
+
+
+def _lay_out(work: Work, jobs: Jobs, request: Request) -> tuple[Array, Array]:
+    """How many slots each node gets, and whether they are by rank. The last is free but for missing values."""
+    is_wanted = request.is_wanted
+    is_ranked = jobs.rows < request.n_bins // RANKED_SHARE
+    if request.kin is not None:
+        is_subtracted = take(request.kin.parent, jnp.arange(len(is_wanted)) ^ 1) != NOT_KEPT
+        is_wanted |= is_subtracted
+        is_ranked &= ~is_subtracted
+    n_categories = jnp.minimum(jobs.rows, request.n_bins - 1)
+    size = jnp.where(is_ranked, jobs.rows + 1, request.n_bins)
+    size = jnp.maximum(size, least_slots(work.plan.objective, request.group.search.method, n_categories))
+    return jnp.where(is_wanted, size, 0).astype(jnp.int32), is_ranked
+
+
+def _without_parting(node: Array, count: Array, kin: Kin) -> Array:
+    """A tile does not end between two siblings of which one is had from the other."""
+    last = node[0] + count - 1
+    is_paired = (take(kin.parent, last) != NOT_KEPT) | (take(kin.parent, last + 1) != NOT_KEPT)
+    return count - (is_paired & (last % 2 == 0))
+
+
+def _add_by_bin(work: Work, jobs: Jobs, request: Request, node: Array, runs: Runs, is_read: Array) -> Array:
+    """[1, width, slots, channels], on this device."""
+    group = request.group
+    ranges = Ranges(take(jobs.ranges.start, node), jnp.where(is_read, take(jobs.ranges.size, node), 0))
+    # A GPU's additions meet less often if the slots that the runs leave over hold copies of them.
+    n_used = runs.size.sum(dtype=jnp.int32)
+    replicas = jnp.minimum(group.n_slots // n_used, work.plan.strategy.replicas)
+    is_replicated = work.plan.strategy.replicas > 1
+
+    def add(sums: Array, chunk: Chunk) -> Array:
+        start = take(runs.start, chunk.owner)
+        if is_replicated:
+            start += jnp.arange(chunk.place.size, dtype=jnp.int32).reshape(chunk.place.shape) % replicas * n_used
+        own = take(node, chunk.owner)
+        row = lax.optimization_barrier(take(work.entries.row, chunk.place))
+        slots = start[..., None] + request.read(row[..., None], own[..., None])
+        return _add(work, sums, slots, chunk.is_real, _terms(work, jobs, chunk.place, own))
+
+    empty = jnp.zeros((1, group.width, group.n_slots, work.plan.objective.n_channels), work.plan.sum_type)
+    sums = work.fold(ranges, add, empty)
+    return empty.at[:, :, runs.slot % n_used].add(sums) if is_replicated else sums
+
+
+def _add_by_rank(
+    work: Work, jobs: Jobs, request: Request, node: Array, runs: Runs, ranked: Array, sums: Array, bins: Array
+) -> tuple[Array, Array]:
+    """Add the nodes that are `ranked` to a tile's sums and bins."""
+    own = runs.spread(node)
+    is_ranked = runs.spread(ranked) & runs.is_used
+    # Each device lines up its own entries, after those of the devices before it.
+    offset = runs.offset - take(jobs.earlier, own)
+    is_here = (is_ranked & (offset >= 0) & (offset < take(jobs.ranges.size, own)))[:, None]
+    place = take(jobs.ranges.start, own) + offset
+    found = request.read(take(work.entries.row, place)[:, None], own[:, None])
+    lined_up = found, *_terms(work, jobs, place, own)
+    found, *terms = work.combined([jnp.where(is_here, array, 0) for array in lined_up])
+    is_filled = is_ranked & (runs.offset < take(jobs.rows, own))
+    slots, names = _rank(runs, is_ranked, jnp.where(is_filled[:, None], found, request.n_bins), request.n_bins)
+    return _add(work, sums, slots, is_filled, terms), jnp.where(is_ranked[:, None], names, bins)
+
+
+def _rank(runs: Runs, is_ranked: Array, bins: Array, n_bins: Any) -> tuple[Array, Array]:
+    """Sort the bins of each ranked run. Gives each bin the first slot that then holds it, and each slot its bin."""
+    # One key holds the run, the bin and the offset, since XLA sorts a single array of integers much faster.
+    start = jnp.where(is_ranked, runs.spread(runs.start), runs.slot)
+    n_bits = jnp.where(is_ranked, bit_length(runs.spread(runs.size) - 1), 0).astype(jnp.int64)
+    least = start.astype(jnp.int64) * 2 * (n_bins + 1)
+    keys = lax.sort(least + (bins.T.astype(jnp.int64) << n_bits) + (runs.slot - start), is_stable=False) - least
+    names = (keys >> n_bits).astype(jnp.int32)
+    origin = start + (keys & ((1 << n_bits) - 1)).astype(jnp.int32)
+    is_first = (runs.slot == start) | (names != jnp.roll(names, 1, 1))
+    first = lax.cummax(jnp.where(is_first, runs.slot, 0), 1)
+    slots = (
+        jnp.zeros_like(first).at[jnp.arange(len(first))[:, None], origin].set(first, unique_indices=True, mode="drop")
+    )
+    return slots.T, names.T
+
+
+def _terms(work: Work, jobs: Jobs, place: Array, node: Array) -> list[Array]:
+    """The channels and the amounts, with the terms on a last axis."""
+    terms = work.terms(place, jax.tree.map(lambda field: take(field, node), jobs.scale))
+    fields = zip(zip(*terms, strict=True), (jnp.int32, work.plan.sum_type), strict=True)
+    return [jnp.stack([jnp.full(place.shape, item, dtype) for item in items], -1) for items, dtype in fields]
+
+
+def _add(work: Work, sums: Array, slots: Array, is_real: Array, terms: list[Array]) -> Array:
+    slots, channels, amounts = (array.reshape(is_real.size, -1) for array in (slots, *terms))
+    options = {"n_bins": sums.shape[2], "n_channels": sums.shape[3], "one_scatter": work.plan.strategy.one_scatter}
+    return level_histograms(slots, channels, jnp.where(is_real, 0, -1).ravel(), amounts, onto=sums, **options)
+
+
+def _subtract(kin: Kin, node: Array, runs: Runs, sums: Array, store: Array) -> tuple[Array, Array]:
+    """Complete the histograms that are had from the store, and keep those that it has a place for."""
+    own, parent = runs.spread(jax.tree.map(lambda field: jnp.where(node < 0, NOT_KEPT, take(field, node)), kin))
+    is_bin = runs.is_used & (runs.offset < NARROW_SLOTS)
+    sibling = jnp.arange(len(node)) + 1 - 2 * (node % 2)
+    has_slot = runs.offset < runs.spread(take(runs.size, sibling))
+    rest = take(store, parent * NARROW_SLOTS + runs.offset) - take(
+        sums, runs.spread(take(runs.start, sibling)) + runs.offset
+    )
+    sums = jnp.where((is_bin & has_slot & (parent != NOT_KEPT))[:, None, None], rest, sums)
+    return sums, put(store, jnp.where(is_bin & (own != NOT_KEPT), own * NARROW_SLOTS + runs.offset, -1), sums)
