@@ -1,26 +1,19 @@
-"""The bins of every column, and how they are chosen."""
+"""The bins of every column, and the rows that they are drafted from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxtree import ragged
-from jaxtree.data.edges import count_values, lossy_edges
-from jaxtree.data.schema import Column, Kind
 from jaxtree.data.steps import Steps
-from jaxtree.data.tables import EVERY, Rows, Table
+from jaxtree.data.tables import EVERY, Rows
 from jaxtree.hashing import sample_rows
 from jaxtree.runtime.processes import ALONE, Processes
-from jaxtree.runtime.threads import Workers
 
 EXACT_ROWS = 5_000  # max_bins="auto" is exact up to here
 NARROW_BINS = 255  # with the missing bin, one byte
 SAMPLE_ROWS_PER_BIN = 128
-SAMPLE_CELLS = 1 << 22  # the most that one thread sorts at once
-THREADED_CELLS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +40,23 @@ class Bins:
 
     @cached_property
     def steps(self) -> Steps:
-        return Steps.of(self.upper)
+        """Beside `upper`. In a column without steps they mean nothing."""
+        if self.has_steps.all():
+            return Steps.of(self.upper)
+        is_divided = self.has_steps.repeat(self.missing + 1)
+        steps = Steps(np.ones(len(self.upper)), np.zeros(len(self.upper)))
+        steps.density[is_divided], steps.origin[is_divided] = Steps.of(self.upper[is_divided])
+        return steps
 
     @cached_property
     def missing(self) -> np.ndarray:
         """Each column's missing bin, which is also the number of its other bins."""
-        return np.diff(self.start) - 1
+        return self.start[1:] - self.start[:-1] - 1
+
+    @cached_property
+    def feature_of(self) -> np.ndarray:
+        """int32, beside `upper`."""
+        return np.arange(len(self.lossless), dtype=np.int32).repeat(self.missing + 1)
 
     @cached_property
     def narrow(self) -> np.ndarray:
@@ -82,26 +86,6 @@ class Bins:
         return Bins(upper, ragged.offsets(lengths), self.lossless[features], self.divided)
 
 
-class Draft(NamedTuple):
-    """One column's bins. If lossless, a row outside the sample may yet add a value, so the sample's counts are kept."""
-
-    upper: np.ndarray
-    ranks: np.ndarray | None
-
-    @classmethod
-    def of(cls, values: np.ndarray, ranks: np.ndarray, limit: int | None) -> "Draft":
-        if limit is None or len(values) <= limit:
-            return cls(values, ranks)
-        return cls(lossy_edges(values, ranks, limit), None)
-
-    def including(self, more: np.ndarray, limit: int | None) -> "Draft":
-        assert self.ranks is not None
-        values = np.union1d(self.upper, more[~np.isnan(more)] + 0.0)
-        counts = np.ones(len(values), np.int64)
-        counts[values.searchsorted(self.upper)] = np.diff(self.ranks, prepend=0)
-        return Draft.of(values, counts.cumsum(), limit)
-
-
 def bin_limit(max_bins: int | str | None, n_rows: int) -> int | None:
     if isinstance(max_bins, str):
         return None if n_rows <= EXACT_ROWS else NARROW_BINS
@@ -118,34 +102,3 @@ def sampled_rows(n_rows: int, limit: int | None, processes: Processes = ALONE) -
         return EVERY
     rows = sample_rows(n_all, size)
     return rows[(rows >= own.start) & (rows < own.stop)] - own.start
-
-
-def draft_bins(table: Table, columns: Sequence[Column], limit: int | None, workers: Workers) -> list[Draft]:
-    """Bins for each column, judged on a table of the sampled rows."""
-    size, n_features = table.shape
-    threads = workers.count if size * n_features >= THREADED_CELLS else 1
-    step = max(1, min(-(-n_features // threads), SAMPLE_CELLS // size))
-
-    def draft(first: int) -> list[Draft]:
-        chosen = slice(first, first + step)
-        sample = np.array(table.read(EVERY, chosen).T, order="C")
-        sample.sort()
-        return [_draft(column, values, limit) for column, values in zip(columns[chosen], sample, strict=True)]
-
-    return [one for part in workers.map(draft, range(0, n_features, step)) for one in part]
-
-
-def _draft(column: Column, ordered: np.ndarray, limit: int | None) -> Draft:
-    if column.kind is Kind.NOMINAL:
-        return Draft(np.arange(float(len(column.levels))), np.arange(len(column.levels)))
-    return Draft.of(*count_values(ordered), limit)
-
-
-def join(drafts: Sequence[Draft], divided: bool) -> Bins:
-    gap = np.array([np.nan])
-    return Bins(
-        np.concatenate([part for draft in drafts for part in (draft.upper, gap)]),
-        ragged.offsets(np.array([len(draft.upper) + 1 for draft in drafts])),
-        np.array([draft.ranks is not None for draft in drafts]),
-        divided,
-    )

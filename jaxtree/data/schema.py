@@ -1,9 +1,12 @@
 """What each column of the training table was, and how its values became numbers."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 UNSEEN = -1  # the code of a level that training never saw
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to this size
@@ -38,14 +41,43 @@ class Column:
         return {name: value for name, value in vars(self).items() if name != "codes"}
 
 
+NUMBERS = Column("")
+
+
+class NumberedColumns(Sequence[Column]):
+    """Those of an array, which equal a tuple of the same. A sparse one may have millions, so each is made on demand."""
+
+    def __init__(self, count: int) -> None:
+        self._indices = range(count)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, at: Any) -> Any:
+        chosen = self._indices[at]
+        return tuple(map(self.__getitem__, chosen)) if isinstance(at, slice) else Column(f"x{chosen}")
+
+    def __iter__(self) -> Iterator[Column]:
+        return (Column(f"x{index}") for index in self._indices)
+
+    def __eq__(self, other: object) -> bool:
+        return len(self) == len(other) if isinstance(other, NumberedColumns) else tuple(self) == other
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def __repr__(self) -> str:
+        return repr(tuple(self))
+
+
 @dataclass(frozen=True)
 class Schema:
-    columns: tuple[Column, ...]
+    columns: Sequence[Column]  # a tuple, or NumberedColumns
     named: bool  # whether the names are the user's, or "x0", "x1" and so on
 
     @classmethod
     def of_numbers(cls, n_features: int) -> "Schema":
-        return cls(tuple(Column(f"x{index}") for index in range(n_features)), named=False)
+        return cls(NumberedColumns(n_features), named=False)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -57,4 +89,22 @@ class Schema:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether an array of numbers is read as it is."""
-        return all(column.kind in (Kind.NUMBER, Kind.BOOL) and not column.origin for column in self.columns)
+        return bool(self._each(lambda column: column.kind in (Kind.NUMBER, Kind.BOOL) and not column.origin).all())
+
+    @property
+    def is_nominal(self) -> np.ndarray:
+        return self._each(lambda column: column.kind is Kind.NOMINAL)
+
+    @property
+    def has_categories(self) -> np.ndarray:
+        return self._each(lambda column: column.kind in (Kind.ORDINAL, Kind.NOMINAL))
+
+    @property
+    def n_categories(self) -> np.ndarray:
+        return self._each(lambda column: len(column.levels))
+
+    def _each(self, fact: Callable[[Column], Any]) -> np.ndarray:
+        """[features], of a fact that does not depend on a column's name."""
+        if isinstance(self.columns, NumberedColumns):
+            return np.array([fact(NUMBERS)]).repeat(len(self))
+        return np.array([fact(column) for column in self.columns])

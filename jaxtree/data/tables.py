@@ -3,11 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 BLOCK_CELLS = 1 << 19  # a block stays in cache between being converted and being used
+STORED_CELLS = 1 << 18  # likewise of a sparse matrix, whose values take more bytes
 EVERY = slice(None)
 NUMERIC = "biuf"  # the kinds of dtype that are read as they are
 
@@ -33,10 +34,14 @@ class Table(ABC):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def blocks(self, threads: int = 1) -> list[slice]:
+    def locate(self, columns: slice) -> tuple[np.ndarray, np.ndarray, int]:
+        """A block that holds these columns, the table's rows in it, and the first of the columns in it."""
+        return self.read(EVERY, columns), np.arange(len(self)), 0
+
+    def blocks(self, threads: int = 1, cells: int = BLOCK_CELLS) -> list[slice]:
         """Several threads get equally many blocks of equal size."""
         n_rows, n_features = self.shape
-        step = max(64, BLOCK_CELLS // max(n_features, 16))
+        step = max(64, cells // max(n_features, 16))
         if threads > 1:
             step = math.ceil(n_rows / (threads * math.ceil(n_rows / (threads * step))))
         return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
@@ -68,25 +73,76 @@ class _Selection(Table):
     def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
         return self._table.read(self._rows[rows], columns)
 
+    def locate(self, columns: slice) -> tuple[np.ndarray, np.ndarray, int]:
+        if isinstance(self._table, Matrix) and self._table.is_block:
+            return self._table.read(EVERY), self._rows, columns.start
+        return super().locate(columns)
+
 
 class Matrix(Table):
     def __init__(self, array: np.ndarray) -> None:
         self._array = array
         self.shape = array.shape
 
+    @property
+    def is_block(self) -> bool:
+        """Whether reading it whole copies nothing."""
+        return self._array.flags.forc and self._array.dtype in (np.float32, np.float64)
+
     def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
         block = self._array[rows, columns]
         return block.astype(exact_float(block.dtype), order="K", copy=not block.flags.forc)
 
 
+class Stored(NamedTuple):
+    """Rows of a sparse matrix in SciPy's CSR form, but for `indptr`, which need not begin at 0."""
+
+    indptr: np.ndarray  # int64
+    indices: np.ndarray  # int32, ascending in a row
+    data: np.ndarray  # float32 or float64
+
+
 class SparseMatrix(Table):
     def __init__(self, matrix: Any) -> None:
-        self._matrix = matrix.tocsr()
+        self.matrix = matrix.tocsr()
         self.shape = matrix.shape
+        _check_indices(self.matrix)
+        if not self.matrix.has_canonical_format:
+            self.matrix = self.matrix.copy()
+            self.matrix.sum_duplicates()
+
+    @property
+    def n_stored(self) -> int:
+        return int(self.matrix.nnz)
 
     def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
-        block = self._matrix[rows][:, columns].toarray()
+        block = self.matrix[rows]
+        block = (block if columns == EVERY else block[:, columns]).toarray()
         return block.astype(exact_float(block.dtype), copy=False)
+
+    def select(self, rows: Rows) -> "SparseMatrix":
+        return self if isinstance(rows, slice) else SparseMatrix(self.matrix[rows])
+
+    def stored(self, rows: slice) -> Stored:
+        start, stop, _ = rows.indices(len(self))
+        indptr = self.matrix.indptr[start : stop + 1].astype(np.int64)
+        own = slice(indptr[0], indptr[-1])
+        values = np.ascontiguousarray(self.matrix.data[own], exact_float(self.matrix.dtype))
+        return Stored(indptr, np.ascontiguousarray(self.matrix.indices[own], np.int32), values)
+
+    def stored_blocks(self, cells_a_row: int) -> list[slice]:
+        """Blocks of about equal work, if each row takes so many cells beside those that it stores."""
+        work = self.matrix.indptr + np.arange(len(self) + 1) * (cells_a_row + 1)
+        ends = np.unique([*work.searchsorted(np.arange(0, work[-1], STORED_CELLS)), len(self)]).tolist()
+        return list(map(slice, ends[:-1], ends[1:]))
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy builds a matrix without reading them, and the kernels trust them."""
+    indices = matrix.indices[: matrix.nnz]
+    is_inside = not len(indices) or 0 <= indices.min() <= indices.max() < matrix.shape[1]
+    if not is_inside or (np.diff(matrix.indptr) < 0).any():
+        raise ValueError("X is a sparse matrix with invalid indices. X.check_format() says more.")
 
 
 class Columns(Table):

@@ -12,7 +12,7 @@ from jaxtree.data.bins import bin_limit
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import check_features, is_batched, learn_schema
 from jaxtree.data.schema import Schema
-from jaxtree.data.tables import Stream, Table
+from jaxtree.data.tables import SparseMatrix, Stream, Table
 from jaxtree.data.target import Target
 from jaxtree.data.weights import check_weights
 from jaxtree.kernels import binner_for
@@ -95,8 +95,8 @@ class Intake:
     def _fill(self, table: Table | Stream, schema: Schema, limit: int | None, divided: bool) -> Binned:
         if len(table) > np.iinfo(np.uint32).max:
             raise ValueError(f"X has {len(table):,} rows, and the limit is {np.iinfo(np.uint32).max:,}.")
-        binner = binner_for(self.placement)
-        return bin_table(table, schema.columns, limit, divided, binner, self.workers, self._processes)
+        binner = binner_for(Placement("numba") if isinstance(table, SparseMatrix) else self.placement)
+        return bin_table(table, schema, limit, divided, binner, self.workers, self._processes)
 
 
 def _reweighted(data: BinnedDataset, y: Any, sample_weight: Any) -> np.ndarray | None:

@@ -21,7 +21,7 @@ def binner_for(placement: "Placement") -> "MakeBinner":
         from jaxtree.kernels.xla import binning
 
         return partial(binning.Binner, device=placement.device)
-    from jaxtree.kernels.numba.binning import Binner
+    from jaxtree.kernels.numba.binning.binner import Binner
 
     return Binner
 

@@ -1,13 +1,18 @@
 """Host arrays: whether they fit, how JAX and Numba both take them, and a quick sum."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxtree.runtime.threads import Workers
+
 ALIGNMENT = 64  # JAX copies a NumPy buffer that is aligned to less
 FEW_ROWS = 256
+PAGE = 1 << 12
+STRETCH = 1 << 22  # two huge pages
 ALWAYS_FITS = 1 << 26  # bytes. Asking the system would slow a small fit.
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -31,10 +36,17 @@ def free_memory() -> int:
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An uninitialised array that JAX can wrap without a copy."""
+    """An uninitialised array that JAX can wrap without a copy. At least ALIGNMENT bytes past its end can be read."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.empty(size + ALIGNMENT, np.uint8)
+    buffer = np.empty(size + 2 * ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % ALIGNMENT)
+
+
+def touch(arrays: Sequence[np.ndarray], workers: Workers) -> None:
+    """Have the system provide the pages of new arrays, each thread its own. Two that need one page both clear it."""
+    large = [array.reshape(-1).view(np.uint8) for array in arrays if array.nbytes > STRETCH and workers.count > 1]
+    stretches = [flat[first : first + STRETCH : PAGE] for flat in large for first in range(0, len(flat), STRETCH)]
+    workers.map(lambda stretch: stretch.fill(0), stretches)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

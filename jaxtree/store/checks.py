@@ -1,6 +1,6 @@
 """Whether what a file holds is valid. The kernels index with these arrays and check no bounds."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def require(holds: Any, fault: str) -> None:
 
 
 def check_schema(schema: Any) -> None:
-    require(isinstance(schema, Schema) and isinstance(schema.columns, tuple) and len(schema), "it has no columns")
+    require(isinstance(schema, Schema) and isinstance(schema.columns, Sequence) and len(schema), "it has no columns")
     require([_is_column(column) for column in schema.columns], "a column is invalid")
     require(len(set(schema.names)) == len(schema), "two columns have the same name")
 

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data.schema import Column, Kind, NumberedColumns, Schema
 from jaxtree.runtime.report import FitReport, LevelReport
 from jaxtree.split.criteria import CRITERIA, Criterion
 from jaxtree.tree import Tree
@@ -151,4 +151,4 @@ CODECS = {
     "FitReport": _record(FitReport),
     "LevelReport": _call(LevelReport, *LevelReport._fields),
 }
-TAGS = {codec.type: tag for tag, codec in CODECS.items()}
+TAGS = {codec.type: tag for tag, codec in CODECS.items()} | {NumberedColumns: "tuple"}
