@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.predict import descend, spreads
+from jaxtree.predict import descend, focused, spreads
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
@@ -25,7 +25,7 @@ def with_class_rows(tree: Tree, data: BinnedDataset, weights: np.ndarray | None,
 
 def _count_stops(tree: Tree, data: BinnedDataset, rows: np.ndarray, workers: Workers) -> np.ndarray:
     """[nodes, classes]: the rows that end in each node."""
-    table = data.as_table(rows)
+    (tree,), table = focused([tree], data.as_table(rows))
     stops = workers.map(lambda block: descend(tree, table.read(block)), table.blocks())
     cells = np.concatenate([np.empty(0, np.int64), *stops]) * tree.output.shape[1] + data.target.labels.codes[rows]
     return np.bincount(cells, minlength=tree.output.size).reshape(tree.output.shape)

@@ -1,19 +1,25 @@
 """Fitted trees applied to a table."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from jaxtree import ragged
-from jaxtree.data.tables import Table
+from jaxtree.data.bins import Bins
+from jaxtree.data.decoding import BinnedRows
+from jaxtree.data.tables import SparseMatrix, Table
 from jaxtree.ensemble import Ensemble, tied
+from jaxtree.kernels.numba.binning.coding import cuts_of
 from jaxtree.kernels.numba.reach import spread_outputs
 from jaxtree.kernels.numba.traverse import add_outputs, descend
 from jaxtree.runtime.threads import Workers, thread_count
 from jaxtree.tree import SPREAD, Tree
 
 THREADED_WALKS = 1 << 16  # of a row down a tree. Fewer end before another thread would wake.
+FEW_CELLS = 1 << 19  # are made sooner than the trees would be rewritten
 THREAD_ROWS = 256  # with fewer, a thread would mostly wait for the GIL
 
 
@@ -34,6 +40,36 @@ def map_blocks(
     with Workers(n_jobs) as workers:
         workers.map(fill, [first, *others])
     return results
+
+
+def focused(trees: Sequence[Tree], table: Table) -> tuple[Sequence[Tree], Table]:
+    """Trees and a table that route the same rows to the same nodes.
+
+    The cells of a sparse or a binned table must be made before they are read, so only the tested columns are kept.
+    """
+    if not isinstance(table, SparseMatrix | BinnedRows) or math.prod(table.shape) <= FEW_CELLS:
+        return trees, table
+    tested = np.unique(np.concatenate([tree.feature.clip(0) for tree in trees]))
+    if isinstance(table, SparseMatrix):
+        return [_renumbered(tree, tested) for tree in trees], table.only(tested)
+    return [_renumbered(_in_codes(tree, table.bins), tested) for tree in trees], table.in_codes(tested)
+
+
+def _renumbered(tree: Tree, features: np.ndarray) -> Tree:
+    feature = features.searchsorted(tree.feature).astype(np.int32)
+    return replace(tree, feature=np.where(tree.is_leaf, tree.feature, feature))
+
+
+def _in_codes(tree: Tree, bins: Bins) -> Tree:
+    nodes = np.flatnonzero(~tree.is_leaf & bins.has_steps[tree.feature.clip(0)])
+    threshold = tree.threshold.copy()
+    threshold[nodes] = cuts_of(bins, tree.feature[nodes], threshold[nodes])
+    return replace(tree, threshold=threshold)
+
+
+def stops_by_tree(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
+    """[rows, trees]: the node that each row ends in."""
+    return np.column_stack([descend(tree, block) for tree in ensemble.trees])
 
 
 def spreads(tree: Tree) -> bool:

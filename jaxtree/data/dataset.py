@@ -1,12 +1,13 @@
 """A table in bins, ready to grow any number of trees from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxtree.data.bins import Bins
+from jaxtree.data.decoding import BinnedRows
 from jaxtree.data.matrices import DenseBins, PackedBins
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Rows, Table
@@ -44,6 +45,10 @@ class BinnedDataset:
     def __repr__(self) -> str:
         return f"BinnedDataset(rows={len(self)}, features={len(self.schema)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the forms that can be made again."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.schema)
@@ -68,23 +73,23 @@ class BinnedDataset:
         return self.held if isinstance(self.held, PackedBins) else PackedBins.of(self.held, self.bins)
 
     @cached_property
+    def _without_steps(self) -> DenseBins:
+        return self.held if isinstance(self.held, DenseBins) else self.held.dense(self.bins, with_steps=False)
+
+    @cached_property
     def narrow(self) -> Any:
         """A uint8 JAX array [rows, features of up to 255 bins]. Column `j` is feature `bins.narrow[j]`."""
-        return _in_jax(self.dense.narrow)
+        return _in_jax(self._without_steps.narrow)
 
     @cached_property
     def wide(self) -> Any:
         """A uint32 JAX array [rows, the other features]. Column `j` is feature `bins.wide[j]`."""
-        return _in_jax(self.dense.wide)
+        return _in_jax(self._without_steps.wide)
 
     @cached_property
     def matrix(self) -> Any:
         """A JAX array [rows, features] of every column's bins: uint8 if all fit, and otherwise uint32."""
-        import jax.numpy as jnp
-
-        if not len(self.bins.wide):
-            return self.narrow
-        return jnp.hstack([self.narrow, self.wide])[:, self.bins.side_by_side]
+        return side_by_side(self.narrow, self.wide, self.bins)
 
     @property
     def n_bins(self) -> int:
@@ -94,9 +99,8 @@ class BinnedDataset:
     def one_hot(self, rows: Rows = EVERY, dtype: Any = np.int32) -> OneHot:
         """The bins and labels of these rows, on the dataset's device. At 256 items a cell, take a block at a time."""
         import jax
-        import jax.numpy as jnp
 
-        cells = jnp.hstack([self.narrow[rows], self.wide[rows]])[:, self.bins.side_by_side]
+        cells = side_by_side(self.narrow[rows], self.wide[rows], self.bins)
         bins = jax.nn.one_hot(cells, self.n_bins, dtype=dtype)
         try:
             classes, codes, _ = self.target.labels
@@ -115,7 +119,7 @@ class BinnedDataset:
 
     def as_table(self, rows: np.ndarray) -> Table:
         """Stand-ins for the raw values of these rows, which any tree grown from these bins routes as it would them."""
-        return _Decoded(self, rows)
+        return BinnedRows(self.packed, self.bins, rows, np.arange(len(self.schema)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,22 +131,17 @@ class Shard(BinnedDataset):
     total_rows: int = 0
 
 
+def side_by_side(narrow: Any, wide: Any, bins: Bins) -> Any:
+    """One matrix in the order of the features, from JAX's two."""
+    import jax.numpy as jnp
+
+    if not len(bins.wide):
+        return narrow
+    return jnp.hstack([narrow.astype(wide.dtype), wide]).take(bins.side_by_side.astype(np.int32), axis=1)
+
+
 def _in_jax(matrix: Any) -> Any:
     """On the CPU it shares the memory of a NumPy array."""
     import jax
 
     return jax.device_put(matrix, local_devices("cpu")[0]) if isinstance(matrix, np.ndarray) else matrix
-
-
-class _Decoded(Table):
-    def __init__(self, data: BinnedDataset, rows: np.ndarray) -> None:
-        self._bins, self._rows = data.bins, rows
-        self._parts = (np.asarray(data.dense.narrow), data.bins.narrow), (np.asarray(data.dense.wide), data.bins.wide)
-        self.shape = (len(rows), len(data.schema))
-
-    def read(self, rows: Rows, columns: slice = EVERY) -> np.ndarray:
-        chosen, upper, start = self._rows[rows], self._bins.upper, self._bins.start
-        parts = [upper.take(matrix.take(chosen, axis=0) + start[features]) for matrix, features in self._parts]
-        if not parts[1].size:
-            return np.ascontiguousarray(parts[0][:, columns])
-        return np.hstack(parts).take(self._bins.side_by_side[columns], axis=1)

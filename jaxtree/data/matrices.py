@@ -101,11 +101,12 @@ class PackedBins(NamedTuple):
         _transpose(_columns(dense.wide, is_dense[bins.wide]), packed.wide.T)
         return packed if is_dense.all() else packed._with_sparse_of(dense, bins)
 
-    def dense(self, bins: Bins) -> DenseBins:
+    def dense(self, bins: Bins, with_steps: bool = True) -> DenseBins:
         """Without sparse columns, `narrow` is `by_row` itself."""
         is_dense = self.storage != SPARSE
         shares_rows = is_dense[bins.narrow].all()
-        row_bytes = len(bins.narrow) * (not shares_rows) + 4 * len(bins.wide) + len(bins.stepped)
+        stepped = bins.stepped if with_steps else bins.stepped[:0]
+        row_bytes = len(bins.narrow) * (not shares_rows) + 4 * len(bins.wide) + len(stepped)
         what = f"A dense matrix of the bins of {self.n_rows:,} rows and {len(is_dense):,} columns"
         require_memory(self.n_rows * row_bytes, what, STAY_PACKED)
         common_bin, common_step = split_codes(self.common, bins.has_steps)
@@ -122,7 +123,7 @@ class PackedBins(NamedTuple):
         dense = DenseBins(
             self.by_row if shares_rows else spread(self.by_column, bins.narrow, common_bin, np.uint8),
             spread(self.wide, bins.wide, common_bin, np.uint32),
-            spread(self.steps, bins.stepped, common_step, np.uint8),
+            spread(self.steps[: len(stepped)], stepped, common_step, np.uint8),
         )
         for first in range(0, len(self.row_start) - 1, SPARSE_ROWS):
             self._write_sparse(np.arange(first, min(first + SPARSE_ROWS, self.n_rows)), bins, dense)
@@ -130,6 +131,7 @@ class PackedBins(NamedTuple):
 
     def codes(self, bins: Bins, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         """uint32 [features, rows]: the bins, or in a column with steps the codes. No feature may repeat."""
+        rows = rows.astype(np.intp, copy=False)
         codes = np.empty((len(features), len(rows)), np.uint32)
         storage = self.storage[features]
         for at, feature in zip(np.flatnonzero(storage != SPARSE), features[storage != SPARSE], strict=True):
@@ -148,7 +150,7 @@ class PackedBins(NamedTuple):
 
     def sparse_cells(self, bins: Bins, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Of each cell that these rows store: its row among them, its feature, its bin and its step."""
-        lengths = self.row_start[rows + 1] - self.row_start[rows]
+        lengths = self.row_start[1:][rows] - self.row_start[rows]
         cells = ragged.ranges(self.row_start[rows], lengths)
         feature = bins.feature_of[self.sparse_bin[cells]]
         return ragged.owners(lengths), feature, self.sparse_bin[cells] - bins.start[feature], self.sparse_step[cells]
@@ -193,8 +195,9 @@ class PackedBins(NamedTuple):
         is_narrow = place >= 0
         dense.narrow[row[is_narrow], place[is_narrow]] = found[is_narrow]
         dense.wide[row[~is_narrow], ~place[~is_narrow]] = found[~is_narrow]
-        has_steps = bins.has_steps[feature]
-        dense.steps[row[has_steps], (bins.has_steps.cumsum() - 1)[feature[has_steps]]] = step[has_steps]
+        if dense.steps.size:
+            has_steps = bins.has_steps[feature]
+            dense.steps[row[has_steps], bins.stepped.searchsorted(feature[has_steps])] = step[has_steps]
 
 
 def worth_sparse(stored_share: np.ndarray) -> np.ndarray:

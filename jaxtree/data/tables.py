@@ -123,6 +123,10 @@ class SparseMatrix(Table):
     def select(self, rows: Rows) -> "SparseMatrix":
         return self if isinstance(rows, slice) else SparseMatrix(self.matrix[rows])
 
+    def only(self, features: np.ndarray) -> "SparseMatrix":
+        """These columns, which ascend."""
+        return SparseMatrix(self.matrix[:, features])
+
     def stored(self, rows: slice) -> Stored:
         start, stop, _ = rows.indices(len(self))
         indptr = self.matrix.indptr[start : stop + 1].astype(np.int64)

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
@@ -20,7 +20,7 @@ from jaxtree.ensemble import Ensemble
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
 from jaxtree.intake.binning import Intake
-from jaxtree.predict import map_blocks
+from jaxtree.predict import focused, map_blocks
 from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import FitReport
@@ -163,9 +163,12 @@ class Estimator(BaseEstimator, ABC):
     def _splits_on(self, feature: int) -> bool:
         return any(feature in tree.feature for tree in self._trees)
 
-    def _map_rows(self, work: Callable[[np.ndarray], np.ndarray], X: Any) -> np.ndarray:
+    def _map_rows(self, work: Callable[[Ensemble, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs, self._splits_on)
-        return map_blocks(work, table, self.n_jobs, len(self._trees))
+        ensemble = self._ensemble
+        trees, table = focused(ensemble.trees, table)
+        ensemble = ensemble if trees is ensemble.trees else replace(ensemble, trees=trees)
+        return map_blocks(partial(work, ensemble), table, self.n_jobs, len(trees))
 
     @property
     def _trees(self) -> Sequence[Tree]:

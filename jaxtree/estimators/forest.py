@@ -99,7 +99,7 @@ class Forest(Estimator):
         """[rows, trees]: the node that each row ends in."""
         if there := self._on_device(X):
             return there.stops_by_tree()
-        return self._map_rows(lambda block: np.column_stack([predict.descend(tree, block) for tree in self.trees_]), X)
+        return self._map_rows(predict.stops_by_tree, X)
 
     @of_one_fit
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:

@@ -21,7 +21,7 @@ class SingleTree(Prunable):
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
         if there := self._on_device(X):
             return there.stops()
-        return self._map_rows(lambda block: descend(self.tree_, block), X)
+        return self._map_rows(lambda ensemble, block: descend(ensemble.trees[0], block), X)
 
     @of_one_fit
     def decision_path(self, X: Any) -> sparse.csr_matrix:

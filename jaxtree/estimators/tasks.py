@@ -1,6 +1,5 @@
 """What an estimator predicts, by whether its target holds classes or numbers."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ class Classifier(ClassifierMixin, Estimator):
         """The likeliest class of each row; of several, the first in `classes_`."""
         if there := self._on_device(X):
             return there.classes()
-        votes = self._map_rows(partial(predict.votes, self._ensemble), X)
+        votes = self._map_rows(predict.votes, X)
         return self.classes_.take(votes)
 
     @of_one_fit
@@ -29,7 +28,7 @@ class Classifier(ClassifierMixin, Estimator):
         """[rows, classes], in the order of `classes_`."""
         if there := self._on_device(X):
             return there.shares()
-        return self._map_rows(partial(predict.outputs, self._ensemble), X)
+        return self._map_rows(predict.outputs, X)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -53,4 +52,4 @@ class Regressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Predictions:
         if there := self._on_device(X):
             return there.values()
-        return self._map_rows(partial(predict.outputs, self._ensemble), X)[:, 0]
+        return self._map_rows(predict.outputs, X)[:, 0]

@@ -4,7 +4,6 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.data.schema import Kind
 from jaxtree.grow.impurity import impurities_of
 from jaxtree.grow.thresholds import margins, thresholds
 from jaxtree.kernels.interface import Grown, Splits, Task
@@ -41,7 +40,7 @@ def _tests(splits: Splits, nodes: np.ndarray, weight: np.ndarray, task: Task, da
     is_ordered = n_categories == 0
     is_multiway = task.method[feature] == candidates.MULTIWAY
 
-    has_codes = np.array([column.kind in (Kind.ORDINAL, Kind.NOMINAL) for column in data.schema.columns])
+    has_codes = data.schema.has_categories
     kind = np.where(is_multiway, MULTIWAY, SUBSET)
     kind[is_ordered] = np.where(has_codes[feature[is_ordered]], ORDINAL, THRESHOLD)
     below = splits.position[nodes] * is_ordered

@@ -9,6 +9,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.tables import EVERY
 from jaxtree.hashing import mix
 from jaxtree.kernels.numba.traverse import descend
+from jaxtree.predict import focused
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
@@ -36,7 +37,7 @@ def out_of_bag(
     trees: Sequence[Tree], seeds: Sequence[int], bootstrap: Bootstrap, data: BinnedDataset, workers: Workers
 ) -> np.ndarray:
     """[rows, outputs]: the mean output of the trees that never drew each row; NaN if all did."""
-    table = data.as_table(np.arange(len(data)))
+    trees, table = focused(trees, data.as_table(np.arange(len(data))))
     totals, votes = np.zeros((len(data), trees[0].output.shape[1])), np.zeros((len(data), 1))
 
     def add(rows: slice, members: Sequence[Tree], left_out: list[np.ndarray]) -> None:

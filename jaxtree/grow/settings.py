@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.data.schema import Kind
 from jaxtree.kernels.interface import Sample, Task
 from jaxtree.split.candidates import METHODS, ORDERED, SUBSET, charge_rate
 from jaxtree.split.checks import check_criterion
@@ -52,8 +51,7 @@ def make_task(data: BinnedDataset, objective: Objective, policy: Policy, target:
 
 def _searches(data: BinnedDataset, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's method and rate of charge."""
-    is_nominal = [column.kind is Kind.NOMINAL for column in data.schema.columns]
-    method = np.where(is_nominal, METHODS[policy.categorical_split], ORDERED).astype(np.int8)
+    method = np.where(data.schema.is_nominal, METHODS[policy.categorical_split], ORDERED).astype(np.int8)
     return method, charge_rate(data.bins.missing) * ((method == SUBSET) & data.guarded)
 
 

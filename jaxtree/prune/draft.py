@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtree.data.matrices import NARROW, NO_STEPS, WIDE, PackedBins
+from jaxtree.data.steps import STEP_BITS
 from jaxtree.kernels.numba.jit import helper
 
 NONE = -1  # as a node, no node; as a branch, a missing value
+EACH_CODE = -2  # the cut of a multiway split
 
 # `has_gap`: the row lacks a feature that the tree tests somewhere. Other rows are *complete*.
 ENTRY = np.dtype([("weight", float), ("row", np.uint32), ("label", np.uint16), ("has_gap", bool)], align=True)
 NODE = np.dtype(
     [
-        # The test: the grown node that it came from, and its feature as in Bins. The threshold of a multiway is NaN.
-        *[("source", np.int32), ("place", np.int32), ("first_bin", np.int64), ("threshold", float)],
+        # The test: the grown node that it came from, its feature, and the last code on the left or else EACH_CODE.
+        *[("source", np.int32), ("feature", np.uint32), ("cut", np.int64)],
         # The links. `branch` is the side or the level that leads here.
         *[(name, np.int32) for name in ("parent", "first_child", "sibling", "branch")],
         # As of the node's last pruning. `estimate` is the errors that its subtree is expected to make.
@@ -50,20 +53,43 @@ class Rows(NamedTuple):
     entries: np.ndarray  # ENTRY
     spare: np.ndarray  # ENTRY, to sort into
     targets: np.ndarray  # int32 [entries], to work in
-    narrow: np.ndarray
-    wide: np.ndarray
-    upper: np.ndarray
+    packed: PackedBins
+    start: np.ndarray  # this and the next as in Bins
+    has_steps: np.ndarray
+    missing_code: np.ndarray
 
 
 @helper
 def branch_of(rows: Rows, node: Record, index: int) -> int | np.int64:
-    """The side that an entry takes, or in a multiway split its level."""
-    row = rows.entries[index].row
-    cell = rows.narrow[row, node.place] if node.place >= 0 else rows.wide[row, ~node.place]
-    value = rows.upper[node.first_bin + np.int64(cell)]
-    if value != value:
+    """The side that an entry takes, or in a multiway split its category."""
+    code = _code_of(rows, rows.entries[index].row, node.feature)
+    if code == rows.missing_code[node.feature]:
         return NONE
-    return np.int64(cell) if node.threshold != node.threshold else np.int64(value > node.threshold)
+    return code if node.cut == EACH_CODE else np.int64(code > node.cut)
+
+
+@helper
+def _code_of(rows: Rows, row: int, feature: int) -> np.int64:
+    packed = rows.packed
+    place = np.uint64(packed.place[feature])
+    if packed.storage[feature] == NARROW:
+        found = np.int64(packed.by_column[place, row])
+        step_place = packed.step_place[feature]
+        return found if step_place == NO_STEPS else (found << STEP_BITS) | packed.steps[np.uint64(step_place), row]
+    if packed.storage[feature] == WIDE:
+        return np.int64(packed.wide[place, row])
+    low = packed.row_start[row]
+    high = stop = packed.row_start[row + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if packed.sparse_bin[middle] < rows.start[feature]:
+            low = middle + 1
+        else:
+            high = middle
+    if low == stop or packed.sparse_bin[low] >= rows.start[feature + 1]:
+        return packed.common[feature]
+    found = packed.sparse_bin[low] - rows.start[feature]
+    return (found << STEP_BITS) | packed.sparse_step[low] if rows.has_steps[feature] else found
 
 
 @helper

@@ -9,7 +9,8 @@ from jaxtree import ragged
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.impurity import class_impurity
 from jaxtree.kernels.interface import Sample
-from jaxtree.prune.draft import NODE, NONE, Draft, OutOfNodes
+from jaxtree.kernels.numba.binning.coding import cuts_of
+from jaxtree.prune.draft import EACH_CODE, NODE, NONE, Draft, OutOfNodes
 from jaxtree.prune.examples import Examples
 from jaxtree.prune.raising import Confidence, prune_draft
 from jaxtree.split.criteria import ENTROPY
@@ -59,8 +60,10 @@ def _draft(tree: Tree, room: int, examples: Examples) -> Draft:
     nodes, index = np.zeros(room, NODE), np.arange(tree.node_count)
     grown, parent, bins = nodes[: tree.node_count], tree.parent, examples.bins
     feature = examples.features.searchsorted(tree.feature)
-    grown["source"], grown["threshold"], grown["parent"] = index, tree.threshold, parent
-    grown["place"], grown["first_bin"] = bins.place[feature], bins.start[feature]
+    grown["source"] = index
+    grown["parent"] = parent
+    grown["feature"] = feature
+    grown["cut"] = np.where(tree.kind == MULTIWAY, EACH_CODE, cuts_of(bins, feature, tree.threshold))
     grown["first_child"] = np.where(tree.is_leaf, NONE, tree.first_child)
     grown["sibling"] = np.where(parent == np.roll(parent, -1), index + 1, NONE)
     grown["branch"] = index - tree.first_child[parent]

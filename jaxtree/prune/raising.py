@@ -78,8 +78,10 @@ def _decide(draft: Draft, rows: Rows, index: int, confidence: Confidence, raisin
     elif as_raised - as_tree < MARGIN:
         _drop_children(draft.nodes, node)
         raised = draft.nodes[largest]
-        node.source, node.place, node.first_bin = raised.source, raised.place, raised.first_bin
-        node.threshold, node.first_child = raised.threshold, raised.first_child
+        node.source = raised.source
+        node.feature = raised.feature
+        node.cut = raised.cut
+        node.first_child = raised.first_child
         return True
     else:
         node.estimate = as_tree

@@ -9,6 +9,7 @@ from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.intrinsics import pointer
 from jaxtree.kernels.numba.jit import kernel
 from jaxtree.kernels.numba.reach import VISIT, Splits, reach
+from jaxtree.predict import focused
 from jaxtree.prune.losses import Loss, row_loss
 from jaxtree.prune.path import TIE
 from jaxtree.tree import Tree
@@ -44,7 +45,8 @@ class Losses(NamedTuple):
 def node_losses(tree: Tree, table: Table, truth: Truth, earlier: Losses | None = None) -> Losses:
     """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
     losses = earlier or Losses.none(tree)
-    splits = Splits.of(tree)
+    (routing,), table = focused([tree], table)
+    splits = Splits.of(routing)
     answers = truth.loss.answers(tree)
     visits = np.empty(tree.node_count, VISIT)
     for rows in table.blocks():

@@ -26,6 +26,11 @@ def require(holds: Any, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
+def require_array(array: Any, dtype: Any, shape: tuple[int, ...], name: str) -> None:
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+    require(fits and array.flags.aligned, f"its {name} has the wrong type or shape")
+
+
 def check_schema(schema: Any) -> None:
     require(isinstance(schema, Schema) and isinstance(schema.columns, Sequence) and len(schema), "it has no columns")
     require([_is_column(column) for column in schema.columns], "a column is invalid")

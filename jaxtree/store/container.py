@@ -49,7 +49,7 @@ def read(path: Path) -> tuple[Any, list[np.ndarray]]:
     index_start, _ = TAIL.unpack(whole[-TAIL.size :])
     index = json.loads(bytes(whole[index_start : -TAIL.size]))
     _limit(sum(_unpacked_bytes(member) for member in index["arrays"] if member["compressed"]))
-    return index["document"], [_array(whole, member) for member in index["arrays"]]
+    return index["document"], [_array(whole[:index_start], member) for member in index["arrays"]]
 
 
 def _pieces(document: Any, arrays: Sequence[np.ndarray], compress: bool) -> Iterator[Any]:

@@ -11,8 +11,9 @@ from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins
 from jaxtree.data.tables import BLOCK_CELLS, SparseMatrix, Stored, Table
 from jaxtree.kernels.binning import Listing, Plan
 from jaxtree.kernels.numba.binning import entries
+from jaxtree.kernels.numba.binning.coding import codebook, codes_of
 from jaxtree.kernels.numba.binning.dense import RUN, Bench, bin_narrow, bin_wide
-from jaxtree.kernels.numba.binning.entries import LANES, UNSEEN, Codebook, Entries, Shelves
+from jaxtree.kernels.numba.binning.entries import UNSEEN, Entries, Shelves
 from jaxtree.kernels.numba.binning.grids import Grids
 from jaxtree.kernels.numba.binning.vectors import to_rows
 from jaxtree.kernels.numba.blocks import flatten
@@ -69,7 +70,7 @@ class Binner:
             raw = self._bin_dense(block, self._features, rows, has_missing, _room(block.size, block.dtype), 0)
         if not len(raw.row) and not len(self._sparse):
             return Listing(has_missing, NO_FEATURES, NO_VALUES)
-        codes, n_unseen = self._encode(raw.feature, raw.value, has_missing)
+        codes, n_unseen = codes_of(self._book, raw.feature, raw.value, has_missing)
         unseen = np.flatnonzero(codes == UNSEEN) if n_unseen else np.empty(0, np.int64)
         listing = Listing(has_missing, raw.feature[unseen], raw.value[unseen])
         coded = self._shelve(raw._replace(value=codes))
@@ -89,7 +90,7 @@ class Binner:
         features = np.flatnonzero(changed).astype(np.int32)
         lengths = old.missing[features] + 1
         values = old.upper[ragged.ranges(old.start[features], lengths)]
-        codes, _ = self._encode(features.repeat(lengths), values)
+        codes, _ = codes_of(self._book, features.repeat(lengths), values)
         first_code = np.full(len(changed), -1)
         first_code[features] = ragged.offsets(lengths)[:-1]
         narrow = np.flatnonzero(changed & ~self._is_sparse).tolist()
@@ -107,14 +108,13 @@ class Binner:
 
     def _adopt(self, bins: Bins) -> None:
         packed = self._packed
-        steps = bins.steps if len(bins.stepped) else (NO_VALUES, NO_VALUES)
         self._bins = bins
-        self._book = Codebook(bins.upper, bins.start, bins.lossless, bins.has_steps, *steps)
+        self._book = codebook(bins)
         self._shelves = Shelves(
             self._is_sparse, packed.place, packed.step_place, packed.common, packed.by_column, packed.steps
         )
         if len(self._sparse):
-            packed.common[self._sparse], _ = self._encode(self._sparse, self._common[self._sparse])
+            packed.common[self._sparse], _ = codes_of(self._book, self._sparse, self._common[self._sparse])
 
     def _bin_stored(self, block: Stored, rows: slice, has_missing: np.ndarray) -> Entries:
         """Only the columns that are to be stored densely are filled in with their zeros."""
@@ -136,14 +136,6 @@ class Binner:
             n_listed = bin_wide(*given, packed.place, self._book, self._wide, packed.wide, *found, n_listed)
         return _first(raw, n_listed)
 
-    def _encode(
-        self, features: np.ndarray, values: np.ndarray, has_missing: np.ndarray | None = None
-    ) -> tuple[np.ndarray, int]:
-        """The codes, and how many are UNSEEN."""
-        codes = np.empty(len(values), np.uint32)
-        has_missing = np.empty(len(self._is_wide), bool) if has_missing is None else has_missing
-        return codes, entries.encode(self._book, features, values, np.empty((2, LANES), np.int64), codes, has_missing)
-
     def _shelve(self, coded: Entries) -> Entries:
         return _first(coded, entries.shelve(coded, self._shelves))
 
@@ -157,7 +149,7 @@ class Binner:
         entries.recode_entries(coded, first_code, codes)
         if len(part.unseen):
             unseen = np.flatnonzero(coded.value == UNSEEN)
-            coded.value[unseen], _ = self._encode(coded.feature[unseen], part.unseen)
+            coded.value[unseen], _ = codes_of(self._book, coded.feature[unseen], part.unseen)
         return Part(part.rows, self._shelve(coded), NO_VALUES)
 
     def _with_sparse(self) -> PackedBins:

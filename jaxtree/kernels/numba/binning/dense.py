@@ -187,7 +187,7 @@ def _count_up(values: Pointer, count: int, first: float, missing: int, bins: Poi
         marks[at] = is_marked = (values[at] != first + found) & (not is_missing)
         bins[at] = missing if is_missing else found
         flags = np.uint8(flags | _flags(is_missing, is_marked))
-    return flags
+    return int(flags)
 
 
 @helper
@@ -222,7 +222,7 @@ def _match(
         marks[at] = is_marked = (values[at] != expected[at]) & (not is_missing)
         bins[at] = np.uint8(missing) if is_missing else np.uint8(found[at] >> FINE_BITS)
         flags = np.uint8(flags | _flags(is_missing, is_marked))
-    return flags
+    return int(flags)
 
 
 @subroutine
@@ -241,7 +241,7 @@ def _settle(values: Pointer, count: int, found: Pointer, missing: int, bins: Poi
         marks[at] = is_marked = is_in_doubt & (not is_missing)
         bins[at] = np.uint8(missing) if is_missing else np.uint8(found[at] >> FINE_BITS)
         flags = np.uint8(flags | _flags(is_missing, is_marked))
-    return flags
+    return int(flags)
 
 
 @helper
@@ -268,4 +268,4 @@ def _verify(values: Pointer, count: int, edges: Pointer, missing: int, exact: bo
         marks[at] = is_marked = exact & (values[at] != edges[found[at]]) & (not is_missing)
         bins[at] = missing if is_missing else found[at]
         flags = np.uint8(flags | _flags(is_missing, is_marked))
-    return flags
+    return int(flags)

@@ -56,7 +56,7 @@ class Drafter:
             length = most[chosen].max()
             tally = Tally(np.empty(length), np.empty(length, np.int64), np.empty(length, np.uint8))
             redraft(old, chosen.start, *ordered(chosen), is_sample, self._limits, tally, new)
-            return new._replace(upper=new.upper[: new.start[-1]], count=new.count[: new.start[-1]])
+            return new._replace(upper=new.upper[: new.start[-1]], n_sampled=new.n_sampled[: new.start[-1]])
 
         return _joined(self._workers.map(add, _ranges(sizes, self._workers.count)))
 
@@ -75,7 +75,7 @@ def _empty(n_features: int, capacity: int) -> Draft:
         upper=np.empty(capacity),
         start=np.empty(n_features + 1, np.int64),
         lossless=np.empty(n_features, bool),
-        count=np.empty(capacity, np.uint32),
+        n_sampled=np.empty(capacity, np.uint32),
         common=np.empty(n_features),
         n_common=np.empty(n_features, np.int64),
     )

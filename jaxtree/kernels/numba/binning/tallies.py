@@ -19,7 +19,7 @@ class Draft(NamedTuple):
     upper: np.ndarray  # these three as in `Bins`
     start: np.ndarray
     lossless: np.ndarray
-    count: np.ndarray  # uint32, beside `upper`: the sampled rows that have a lossless column's value
+    n_sampled: np.ndarray  # uint32, beside `upper`: the sampled rows that have a lossless column's value
     common: np.ndarray  # float64 [features]: the commonest value in the sample, which may be NaN
     n_common: np.ndarray  # int64 [features]: the sampled rows that have it
 
@@ -81,9 +81,9 @@ def redraft(
     for column in range(len(bounds) - 1):
         feature = first + column
         old_upper = pointer(old.upper, old.start[feature])
-        old_count = pointer(old.count, old.start[feature])
+        old_count = pointer(old.n_sampled, old.start[feature])
         upper = pointer(new.upper, new.start[column])
-        count = pointer(new.count, new.start[column])
+        count = pointer(new.n_sampled, new.start[column])
         n_bins = old.start[feature + 1] - old.start[feature] - 1
         n_added = bounds[column + 1] - bounds[column]
         new.lossless[column] = old.lossless[feature]
