@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 import joblib
 
+from bench.compare import compare
 from bench.measures import Bench
 from bench.race import race
 from bench.report import as_line, as_markdown, as_text, draw
@@ -14,6 +15,7 @@ from bench.results import Results
 from bench.scores import scores
 from bench.streaming import streaming
 from bench.workloads import load_workloads
+from jaxtree.runtime.devices import first_gpu, local_devices
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 SCALE = click.FloatRange(0, min_open=True)
@@ -22,7 +24,7 @@ scale_option = click.option("--scale", default=1.0, type=SCALE, help="Multiplies
 output_option = click.option("-o", "--output", type=FILE, help="The JSON file; by default a new one in bench/results.")
 
 
-@click.command(epilog="Other commands: python -m bench report | gpu | kernels | scores | streaming. Each takes --help.")
+@click.command(epilog="Also: python -m bench report | compare | gpu | kernels | scores | streaming. Each takes --help.")
 @click.argument("names", nargs=-1)
 @click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The real tables' folder.")
 @click.option("--peers/--no-peers", default=True, help="With --no-peers, run only jaxtree's side.")
@@ -72,16 +74,17 @@ def report(files, output, chart):
 @seed_option
 @output_option
 def gpu(scale, seed, output):
-    """Check that a GPU grows the CPU's trees, time both, and sweep the kernel's constants, within 8 minutes."""
-    from bench.gpu import find_gpu, measure_devices
+    """Race XGBoost on a GPU, and sweep the kernel's constants, within 9 minutes. `compare` checks the models."""
+    from bench.gpu import measure_devices
 
-    device = find_gpu()
-    click.echo(f"GPU: {device.device_kind}" if device else "JAX finds no GPU, so every figure below is the CPU's.")
-    scale = scale or (1.0 if device else 0.002)
-    results = Results(output, "gpu", gpu=device and device.device_kind, seed=seed, scale=scale)
+    try:
+        device = first_gpu()
+    except ValueError as reason:
+        device = local_devices("cpu")[0]
+        click.echo(f"{reason}\nWith no GPU, every figure below is the CPU's.")
+    scale = scale or (1.0 if device.platform == "gpu" else 0.002)
+    results = Results(output, "gpu", device=device.device_kind, seed=seed, scale=scale)
     _record(measure_devices(device, seed, scale), results)
-    if different := [row["algorithm"] for row in results.rows if row.get("same") is False]:
-        raise click.ClickException(f"The trees differ for: {', '.join(different)}")
     if failed := [row["step"] for row in results.rows if "error" in row]:
         raise click.ClickException(f"These steps failed: {', '.join(failed)}")
 
@@ -109,7 +112,14 @@ def _record(rows, results):
     click.echo(f"Wrote {results.path}")
 
 
-COMMANDS = {"report": report, "gpu": gpu, "kernels": kernels, "scores": scores, "streaming": streaming}
+COMMANDS = {
+    "report": report,
+    "compare": compare,
+    "gpu": gpu,
+    "kernels": kernels,
+    "scores": scores,
+    "streaming": streaming,
+}
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in COMMANDS:

@@ -14,6 +14,7 @@ import pandas as pd
 import jaxtree
 from bench.tables import Table, as_categories, as_codes
 
+BOOSTER = "HistGradientBoostingClassifier"
 BINS = 255
 BIN_SAMPLE_ROWS = 32_768  # as many as jaxtree places its bins on
 LIGHTGBM_MOST_LEAVES = 131_072
@@ -64,7 +65,7 @@ def ours(task: Task, binned: bool = False) -> Trainer:
 
 
 def trees_of(model: Any) -> list[Any]:
-    return [one.tree_ for one in getattr(model, "estimators_", [model])]
+    return list(model.trees_) if hasattr(model, "trees_") else [model.tree_]
 
 
 def _describe(model: Any) -> dict[str, Any]:
@@ -156,14 +157,25 @@ def xgboost(task: Task, vector_leaves: bool = False) -> Trainer:
     table, params = task.table, xgboost_params(task)
     if vector_leaves:
         params["multi_strategy"] = "multi_output_tree"
+    if task.estimator == BOOSTER:
+        params |= _xgboost_boosting_params(task)
 
     def train() -> Model:
         X, convert = _converted(table.X)
         y = np.eye(table.classes, dtype=np.float32)[table.y] if vector_leaves else table.y
-        booster = xgboost.train(params, _quantile_matrix(X, y, task), 1)
+        booster = xgboost.train(params, _quantile_matrix(X, y, task), task.params.get("max_iter", 1))
         return Model(lambda X: _decide(booster.inplace_predict(convert(X)), table))
 
     return train
+
+
+def _xgboost_boosting_params(task: Task) -> dict[str, Any]:
+    """Logistic loss on two classes, at the task's rate and penalty."""
+    return {
+        "objective": "binary:logistic",
+        "eta": task.params["learning_rate"],
+        "lambda": task.params["l2_regularization"],
+    }
 
 
 def xgboost_further_tree(task: Task) -> Trainer:
@@ -181,6 +193,20 @@ def xgboost_further_tree(task: Task) -> Trainer:
         return Model(lambda X: _decide(booster.inplace_predict(X, iteration_range=(0, 1)), task.table))
 
     train()  # the first round also builds the trainer's buffers
+    return train
+
+
+def hessboost(task: Task) -> Trainer:
+    import hessboost
+
+    table, params = task.table, xgboost_params(task)
+    del params["max_cached_hist_node"]  # it takes XGBoost's parameters, but has no such cache
+
+    def train() -> Model:
+        X, convert = _converted(table.X)
+        booster = hessboost.train(params, hessboost.DMatrix(X, table.y, weight=table.weights), 1)
+        return Model(lambda X: _decide(booster.predict(convert(X)), table))
+
     return train
 
 
@@ -237,5 +263,6 @@ CONTESTANTS: dict[str, Callable[[Task], Trainer]] = {
     "xgboost": xgboost,
     "xgboost-vector": partial(xgboost, vector_leaves=True),
     "xgboost-further": xgboost_further_tree,
+    "hessboost": hessboost,
     "ydf": ydf_forest,
 }

@@ -28,6 +28,10 @@ def rival(peers: dict[str, Entry]) -> str | None:
     return min(peers, key=lambda name: (peers[name]["worse"], peers[name]["seconds"]), default=None)
 
 
+def speedup(ours: Entry, other: Entry, _: Task) -> float:
+    return other["seconds"] / ours["seconds"]
+
+
 def memory_growth(ours: Entry, baseline: Entry, _: Task) -> float:
     return ours["peak_bytes"] / max(baseline["peak_bytes"], 1)
 
@@ -46,9 +50,12 @@ def serial_share(ours: Entry, one_thread: Entry, task: Task) -> float:
 
 
 FIGURES = {
-    "speedup": Figure("{:.3g}x", lambda ours, rival, _: rival["seconds"] / ours["seconds"]),
+    "speedup": Figure("{:.3g}x", speedup),  # to a peer; "gain" is to a baseline
     "cost": Figure("{:.3g}x the time", lambda ours, baseline, _: ours["seconds"] / baseline["seconds"]),
     "seconds": Figure("{:.3g} s", lambda ours, *_: ours["seconds"]),
+    "programs": Figure("{:.0f} programs", lambda ours, *_: ours["programs"]),
+    "new_programs": Figure("{:.0f} programs", lambda ours, *_: ours["new_programs"]),
+    "gain": Figure("{:.3g}x the speed", speedup),
     "memory_growth": Figure("{:.3g}x the memory", memory_growth),
     "memory_share": Figure("{:.0%} of the bound", memory_share),
     "serial_share": Figure("{:.0%} serial", serial_share),

@@ -1,4 +1,4 @@
-"""Whether a GPU grows the CPU's trees, how fast, and with which constants. Without one, the CPU takes its steps."""
+"""How fast a GPU is beside XGBoost on it, and with which constants. Without one, the CPU takes its steps."""
 
 import importlib.util
 import time
@@ -12,44 +12,44 @@ import jax
 import joblib
 import numpy as np
 
-import jaxtree
+from bench import processes
 from bench.algorithms import ALGORITHMS
-from bench.contestants import CONTESTANTS, Task, trees_of
+from bench.contestants import BOOSTER, CONTESTANTS, Task
 from bench.measures import race_fit
 from bench.meters import Alarm, alarm, best_of
 from bench.tables import Spec, make_table
-from jaxtree.kernels.xla.strategy import GPU, STRATEGIES, Strategy
-from jaxtree.runtime.devices import local_devices
+from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 
 Row = dict[str, Any]
 
 DEPTH = 8
-SWEEP = {
-    "chunk_rows": (GPU.chunk_rows // 4, GPU.chunk_rows * 4),
-    "replica_sums": (0, GPU.replica_sums // 8, GPU.replica_sums * 4),
-    "census_sums": (GPU.census_sums // 8, GPU.census_sums * 4),
-    "tile_sums": (GPU.tile_sums // 4,),
-    "store_bytes": (0,),
-    "one_scatter": (False,),
+BOOSTING = {
+    "max_iter": 100,
+    "learning_rate": 0.1,
+    "max_depth": 6,
+    "max_leaf_nodes": None,
+    "min_samples_leaf": 1,
+    "l2_regularization": 1.0,
+    "early_stopping": False,
 }
+SWEEP = {
+    name: (not value,) if isinstance(value, bool) else (max(1, value // 4), value * 4)
+    for name, value in GPU._asdict().items()
+    if isinstance(value, int)
+}
+GROWERS = {"jaxtree": "jaxtree-binned", "xgboost": "xgboost-further"}
 
 
-def find_gpu() -> jax.Device | None:
-    try:
-        return local_devices("gpu")[0]
-    except RuntimeError:
-        return None
-
-
-def measure_devices(gpu: jax.Device | None, seed: int, scale: float) -> Iterator[Row]:
+def measure_devices(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
     """Each step has a time by which it must end, so that a slow one cannot use up the run."""
-    began, device = time.perf_counter(), gpu or local_devices("cpu")[0]
+    began = time.perf_counter()
     steps = [
-        ("same trees", 170, same_trees(device, seed, scale)),
-        ("10M rows", 260, timings(gpu, 10_000_000, seed, scale)),
-        ("sweep", 330, sweep(device, seed, scale)),
-        ("1M rows", 360, timings(gpu, 1_000_000, seed, scale)),
-        ("50M rows", 455, timings(gpu, 50_000_000, seed, scale)),
+        ("10M rows", 110, one_tree(device, 10_000_000, seed, scale)),
+        ("boosting", 190, boosting(device, seed, scale)),
+        ("first fits", 280, first_fits(device, seed, scale)),
+        ("1M rows", 310, one_tree(device, 1_000_000, seed, scale)),
+        ("sweep", 390, sweep(device, seed, scale)),
+        ("50M rows", 540, one_tree(device, 50_000_000, seed, scale)),
     ]
     for name, deadline, rows in steps:
         try:
@@ -58,110 +58,102 @@ def measure_devices(gpu: jax.Device | None, seed: int, scale: float) -> Iterator
                     row = next(rows, None)
                 if row is None:
                     break
-                yield row
+                yield {"step": name} | row
         except Alarm:
-            yield {"step": name, "unfinished": "out of time"}
+            yield {"step": name, "error": "out of time"}
         except Exception:  # such as a table too large for the card
             yield {"step": name, "error": traceback.format_exc()}
 
 
-def same_trees(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
-    for algorithm, (spec, estimator, params) in ALGORITHMS.items():
-        table, make = make_table(spec, seed, scale), getattr(jaxtree, estimator)
-        data, params = (table.X, table.y, table.weights), params | {"max_depth": 12}
-        expected = make(**params, device="cpu", kernel="numba").fit(*data)
-        with _strategy(device, GPU):
-            found = make(**params, device=device, kernel="xla").fit(*data)
-        yield {"algorithm": algorithm, "device": device.platform, "same": are_same(found, expected)}
+def one_tree(device: jax.Device, rows: int, seed: int, scale: float) -> Iterator[Row]:
+    task = _task(device, rows, seed, scale)
+    for name in _contestants(device):
+        growth = _warm(CONTESTANTS[GROWERS[name]](task))  # first, so that starting the device is not timed
+        yield _from_host_and_device(name, task, device) | {"growth_alone_seconds": growth}
+    on_cores = replace(task, params=task.params | {"device": "cpu", "kernel": "numba"})
+    yield _label("jaxtree, numba", on_cores) | _times("jaxtree", on_cores, "host")
 
 
-def timings(gpu: jax.Device | None, rows: int, seed: int, scale: float) -> Iterator[Row]:
-    """The slowest contestant comes last, as it is the one to lose if time runs out."""
-    task, cpu = _task(rows, seed, scale), local_devices("cpu")[0]
-    if gpu:
-        yield _time_ours(task, gpu, "xla")
-    if _has_xgboost(gpu):
-        yield _time_xgboost(task, "gpu" if gpu else "cpu")
-    yield _time_ours(task, cpu, "numba")
-    yield _time_ours(task, cpu, "xla")
+def boosting(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
+    if BOOSTER not in ALGORITHMS:
+        yield {"skipped": f"jaxtree has no {BOOSTER}"}
+        return
+    task = _task(device, 10_000_000, seed, scale)
+    task = replace(task, estimator=BOOSTER, params=task.params | BOOSTING)
+    for name in _contestants(device):
+        yield _from_host_and_device(name, task, device)
+
+
+def first_fits(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
+    """How much longer a process's first fit takes than a warm one, with an empty cache and in a second process."""
+    task = _task(device, 10_000_000, seed, scale)
+    for name in _contestants(device):
+        ever, later = processes.first_fits(name, task, n_processes=2)
+        yield _label(name, task) | {"first_ever_seconds": ever["seconds"], "second_process_seconds": later["seconds"]}
 
 
 def sweep(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
     """Growth alone, with one constant of the GPU's strategy changed at a time."""
-    task = _on(_task(10_000_000, seed, scale), device=device, kernel="xla")
+    task = _task(device, 10_000_000, seed, scale)
     grow = CONTESTANTS["jaxtree-binned"](task)
     for change in [{}, *({name: value} for name, values in SWEEP.items() for value in values)]:
-        with _strategy(device, GPU._replace(**change)):
+        with patch.dict(STRATEGIES, {device.platform: GPU._replace(**change)}):
             seconds = _warm(grow)
-        yield {
-            "sweep": change or "as shipped",
-            "device": device.platform,
-            "rows": len(task.table.y),
-            "seconds": seconds,
-        }
+        yield _label("jaxtree", task) | {"change": change or "none", "seconds": seconds}
 
 
-def _time_ours(task: Task, device: jax.Device, kernel: str) -> Row:
-    task = _on(task, device=device, kernel=kernel)
-    entry, model = race_fit("jaxtree", task)
-    row = _common(kernel, device.platform, task, entry) | {
-        "first_fit_seconds": entry["first_seconds"],
-        "bin_seconds": entry["stages"]["bin"],
-        "growth_alone_seconds": _warm(CONTESTANTS["jaxtree-binned"](task)),
-    }
-    if kernel == "xla":
-        row["transfer_seconds"] = _warm(lambda: jax.device_put(task.table.X, device))
-        X = jax.device_put(task.table.X, device)
-        row["fit_from_device_seconds"] = _warm(CONTESTANTS["jaxtree"](replace(task, table=replace(task.table, X=X))))
-        row["predict_on_device_seconds"] = _warm(lambda: model.predict(X))
-    return row | {"predict_seconds": _warm(lambda: model.predict(task.table.X))}
+def _from_host_and_device(name: str, task: Task, device: jax.Device) -> Row:
+    """Each contestant gets the same table twice: in host memory, and already on the device. Labels stay on the host."""
+    row = _label(name, task) | _times(name, task, "host")
+    X = jax.device_put(task.table.X, device).block_until_ready()
+    if name == "xgboost":
+        X = _for_xgboost(X)
+    return row | _times(name, replace(task, table=replace(task.table, X=X)), "device")
 
 
-def _time_xgboost(task: Task, platform: str) -> Row:
-    task = _on(task, device=platform)
-    growth = _warm(CONTESTANTS["xgboost-further"](task))  # first, so that starting the device is not timed
-    entry, model = race_fit("xgboost", task)
-    return _common("xgboost", platform, task, entry) | {
-        "growth_alone_seconds": growth,
-        "predict_seconds": _warm(lambda: model.predict(task.table.X)),
+def _times(name: str, task: Task, origin: str) -> Row:
+    entry, model = race_fit(name, task)
+    return {
+        "score": entry["score"],
+        f"fit_from_{origin}_seconds": entry["seconds"],
+        f"predict_from_{origin}_seconds": _warm(lambda: model.predict(task.table.X)),
     }
 
 
-def _common(name: str, platform: str, task: Task, entry: Row) -> Row:
-    shown = {"contestant": name, "device": platform, "rows": len(task.table.y)}
-    return shown | {"score": entry["score"], "fit_seconds": entry["seconds"]}
+def _for_xgboost(X: jax.Array) -> Any:
+    """The same memory as an array that XGBoost takes."""
+    if X.device.platform == "cpu":
+        return np.asarray(X)
+    import cupy
+
+    return cupy.from_dlpack(X)
 
 
-def _task(rows: int, seed: int, scale: float) -> Task:
-    table = make_table(Spec(rows=rows), seed, scale)
-    return Task(table, "DecisionTreeClassifier", {"max_depth": DEPTH}, joblib.cpu_count())
+def _contestants(device: jax.Device) -> list[str]:
+    """A build of XGBoost without CUDA would fall back on the CPU, and pass for a GPU's figure."""
+    if importlib.util.find_spec("xgboost") is None:
+        return ["jaxtree"]
+    import xgboost
+
+    return ["jaxtree", "xgboost"] if device.platform == "cpu" or xgboost.build_info()["USE_CUDA"] else ["jaxtree"]
 
 
-def _on(task: Task, **params: Any) -> Task:
-    return replace(task, params=task.params | params)
+def _task(device: jax.Device, rows: int, seed: int, scale: float) -> Task:
+    params = {"max_depth": DEPTH, "device": device.platform, "kernel": "xla"}
+    return Task(make_table(Spec(rows=rows), seed, scale), "DecisionTreeClassifier", params, joblib.cpu_count())
+
+
+def _label(name: str, task: Task) -> Row:
+    return {"contestant": name, "device": task.params["device"], "rows": len(task.table.y)}
 
 
 def _warm(work: Any) -> float:
-    jax.block_until_ready(work())
-    return best_of(lambda: jax.block_until_ready(work()))[0]["seconds"]
+    _wait(work())
+    return best_of(lambda: _wait(work()))[0]["seconds"]
 
 
-def _strategy(device: jax.Device, strategy: Strategy) -> Any:
-    return patch.dict(STRATEGIES, {device.platform: strategy})
-
-
-def _has_xgboost(gpu: jax.Device | None) -> bool:
-    """A build without CUDA would fall back on the CPU, and pass for a GPU's figure."""
-    if importlib.util.find_spec("xgboost") is None:
-        return False
-    import xgboost
-
-    return not gpu or xgboost.build_info()["USE_CUDA"]
-
-
-def are_same(found: Any, expected: Any) -> bool:
-    return all(
-        np.array_equal(array, getattr(theirs, name), equal_nan=True)
-        for ours, theirs in zip(trees_of(found), trees_of(expected), strict=True)
-        for name, array in ours.__getstate__().items()
-    )
+def _wait(result: Any) -> None:
+    """JAX and CuPy both return before the device has finished."""
+    if type(result).__module__.startswith("cupy"):
+        result.device.synchronize()
+    jax.block_until_ready(result)

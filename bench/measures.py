@@ -94,6 +94,7 @@ MEASURES: dict[str, Callable[[Bench, Workload, str], Entry]] = {
     "interrupt": interrupt,
     "script": lambda bench, workload, name: processes.script(name, bench.task(workload)),
     "csv": lambda bench, workload, name: processes.csv(name, bench.task(workload)),
-    "compile": lambda bench, workload, name: processes.first_compilation(bench.task(workload)),
+    "compile": lambda bench, workload, name: processes.first_fits(name, bench.task(workload), 1)[-1],
+    "compile_later": lambda bench, workload, name: processes.first_fits(name, bench.task(workload), 2)[-1],
     "help": lambda bench, workload, name: processes.command_help(),
 }

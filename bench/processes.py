@@ -1,7 +1,9 @@
 """Measures that need a new process, timed from its start to its exit."""
 
 import itertools
+import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -17,6 +19,7 @@ import pyarrow.csv
 from bench.contestants import Task, lightgbm_params
 from bench.meters import best_of
 
+CHECKOUT = Path(__file__).parents[1]
 LOAD = """
 import sys, numpy
 rows = int(sys.argv[1])
@@ -26,14 +29,6 @@ SCRIPTS = {
     "jaxtree": LOAD + "import jaxtree\njaxtree.DecisionTreeClassifier(**{ours}).fit(X, y)",
     "lightgbm": LOAD + "import lightgbm\nlightgbm.train({theirs}, lightgbm.Dataset(X, y), 1)",
 }
-FIT_TWICE = """
-import time
-from jaxtree import DecisionTreeClassifier
-for _ in range(2):
-    began = time.perf_counter()
-    DecisionTreeClassifier(**{ours}).fit(X, y)
-    print(time.perf_counter() - began)
-"""
 # As `jaxtree train` does, this holds out a fifth of the rows and scores them.
 PANDAS_AND_LIGHTGBM = """
 import lightgbm, pandas
@@ -63,13 +58,14 @@ def csv(name: str, task: Task) -> dict[str, Any]:
         return _warm_then_time(lambda: python(*commands[name], cwd=folder))
 
 
-def first_compilation(task: Task) -> dict[str, Any]:
-    """How much longer the first fit takes than the second, with empty caches."""
-    with _saved_arrays(task) as folder:
-        empty = {"JAXTREE_CACHE": str(folder / "cache")}
-        output = python("-c", _fill(LOAD + FIT_TWICE, task), len(task.table.y), cwd=folder, env=os.environ | empty)
-    first, second = map(float, output.split())
-    return {"seconds": first - second, "first_seconds": first}
+def first_fits(name: str, task: Task, n_processes: int) -> list[dict[str, Any]]:
+    """What the first fit costs in each of several processes in turn. They share a cache, which starts empty."""
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "task")
+        saved.write_bytes(pickle.dumps(task))
+        environment = os.environ | {"JAXTREE_CACHE": str(Path(folder, "cache")), "JAX_ENABLE_COMPILATION_CACHE": "0"}
+        command = ("-m", "bench.first_fit", name, saved)
+        return [json.loads(python(*command, cwd=CHECKOUT, env=environment)) for _ in range(n_processes)]
 
 
 def command_help() -> dict[str, Any]:

@@ -17,7 +17,8 @@ import psutil
 from jaxtree.store.atomic import atomic_write
 
 FOLDER = Path(__file__).parent / "results"
-PACKAGES = ("jaxtree", "jax", "numba", "numpy", "pandas", "scikit-learn", "lightgbm", "xgboost", "xgboost-cpu", "ydf")
+PEERS = ("scikit-learn", "hessboost", "lightgbm", "xgboost", "xgboost-cpu", "ydf")
+PACKAGES = ("jaxtree", "jax", "numba", "numpy", "pandas", *PEERS)
 
 
 class Results:

@@ -1,6 +1,7 @@
 """The benchmark measures what it says, at tiny sizes. No test looks at how long anything took."""
 
 import json
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +9,17 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import jaxtree
 from bench import __main__ as cli
-from bench import figures, gpu, kernels, meters, report
+from bench import compare, figures, gpu, kernels, meters, processes, report
 from bench.contestants import CONTESTANTS, Task
 from bench.measures import MEASURES, Bench
 from bench.race import race
 from bench.tables import Spec, make_table
 from bench.workloads import load_workloads
 from jaxtree import DecisionTreeClassifier
+
+PEERS = ["sklearn", "lightgbm", "xgboost", "hessboost"]
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +79,7 @@ def test_a_real_table_loses_its_leaks_and_rows_without_a_target(tmp_path):
 @pytest.mark.parametrize(
     ("peer", "classes", "weighted"),
     [
-        *[(peer, 2, weighted) for peer in ("sklearn", "lightgbm", "xgboost") for weighted in (False, True)],
+        *[(peer, 2, weighted) for peer in PEERS for weighted in (False, True)],
         ("xgboost-further", 2, False),
         ("xgboost-vector", 4, False),
         ("jaxtree-binned", 4, True),
@@ -89,14 +93,14 @@ def test_peers_are_asked_for_the_same_tree(peer, classes, weighted):
     np.testing.assert_array_equal(theirs, ours)
 
 
-@pytest.mark.parametrize("peer", ["sklearn", "lightgbm", "xgboost"])
+@pytest.mark.parametrize("peer", PEERS)
 def test_peers_grow_fully(peer):
     table = make_table(Spec(rows=400), 0)
     leaves = fit("jaxtree", table).describe()["leaves"]
     assert np.mean(fit(peer, table, leaves=leaves).predict(table.X) == table.y) > 0.98
 
 
-@pytest.mark.parametrize("peer", ["sklearn", "lightgbm", "lightgbm-each-class", "xgboost"])
+@pytest.mark.parametrize("peer", [*PEERS, "lightgbm-each-class"])
 def test_peers_match_text_by_value_in_new_rows(peer):
     y = np.arange(900) % 3
     X = pd.DataFrame({"text": np.array(["a", "b", "c"])[y]})
@@ -111,7 +115,7 @@ def test_the_ratio_is_to_the_fastest_peer_that_scores_as_well(monkeypatch):
     row = row_of("tall-1m-d8")
     assert (row["against"], row["value"], row["met"]) == ("xgboost", 8, False)
     text = report.as_text(row)
-    assert "0.8000†" in text and "8x against xgboost (2x†); target ≥ 10x, missed" in text
+    assert "0.8000†" in text and "8x against xgboost (2x†); target ≥ 16x, missed" in text
 
     assert row_of("tall-1m-d8", at_least=5)["met"]
     entries["jaxtree"]["score"] = 0.85
@@ -136,7 +140,9 @@ def test_peak_memory_counts_what_the_block_adds():
     assert 0.9 * inside.nbytes < peak.bytes < before.nbytes
 
 
-@pytest.mark.parametrize("name", ["own-criterion", "predict-one", "interrupt", "sparse", "categorical", "process-csv"])
+@pytest.mark.parametrize(
+    "name", ["own-criterion", "predict-one", "interrupt", "sparse", "categorical", "process-csv", "threads-d8"]
+)
 def test_workload_gives_a_figure(name):
     assert row_of(name)["value"] > 0
 
@@ -169,22 +175,74 @@ def test_an_unknown_workload_is_refused():
     assert result.exit_code == 2 and "No workload is named tall" in result.output
 
 
-def test_without_a_gpu_no_figure_is_called_a_gpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(gpu, "find_gpu", lambda: None)
+def test_the_first_fit_counts_programs_and_a_later_process_finds_them():
+    task = Task(make_table(Spec(rows=200, features=3), 0), "DecisionTreeClassifier", {"max_depth": 2}, 1)
+    ever, later = processes.first_fits("jaxtree", task, n_processes=2)
+    assert ever["programs"] > 0
+    assert later["programs"] == ever["new_programs"] == 0
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    def none():
+        raise ValueError("The driver is too old.")
+
+    monkeypatch.setattr(cli, "first_gpu", none)
+    monkeypatch.setattr(compare, "first_gpu", none)
+
+
+@pytest.mark.usefixtures("no_gpu")
+def test_without_a_gpu_no_figure_is_called_a_gpus_and_the_race_is_even(tmp_path, monkeypatch):
     monkeypatch.setattr(gpu, "DEPTH", 2)
-    monkeypatch.setattr(gpu, "ALGORITHMS", {"CART": (Spec(), "DecisionTreeClassifier", {})})
-    monkeypatch.setattr(gpu, "SWEEP", {"store_bytes": (0,)})
+    monkeypatch.setattr(gpu, "SWEEP", {})
+    monkeypatch.setitem(gpu.BOOSTING, "max_iter", 2)
+    monkeypatch.setattr(processes, "first_fits", lambda *_, n_processes: [{"seconds": 1.0}] * n_processes)
     result = run(cli.gpu, "--scale", 1e-6, "-o", tmp_path / "gpu.json")
-    assert result.exit_code == 0 and "no GPU" in result.output, result.output
+    assert result.exit_code == 0 and "driver is too old" in result.output, result.output
     rows = json.loads((tmp_path / "gpu.json").read_text("utf-8"))["rows"]
-    assert rows[0]["same"] and {row["device"] for row in rows} == {"cpu"}
-    assert [row["contestant"] for row in rows if "contestant" in row] == ["xgboost", "numba", "xla"] * 3
+    assert {row.get("device", "cpu") for row in rows} == {"cpu"}
+    ours, theirs = ([list(row) for row in rows if row.get("contestant") == name] for name in ("jaxtree", "xgboost"))
+    assert [keys for keys in ours if "change" not in keys] == theirs
+    assert {"fit_from_host_seconds", "fit_from_device_seconds", "predict_from_device_seconds"} <= set(theirs[0])
+
+
+def test_xgboost_boosts_when_the_task_does():
+    table = make_table(Spec(rows=2_000), 0)
+    tasks = [Task(table, gpu.BOOSTER, gpu.BOOSTING | {"max_iter": rounds}, 1) for rounds in (1, 30)]
+    one, many = (table.score(CONTESTANTS["xgboost"](task)().predict(table.X_test))["score"] for task in tasks)
+    assert many > one > 0.6
+
+
+@pytest.mark.usefixtures("no_gpu")
+def test_the_comparison_passes_only_if_it_finished_and_found_no_difference(monkeypatch):
+    monkeypatch.setattr(compare, "DEPTH", 2)
+    monkeypatch.setattr(compare, "ALGORITHMS", {"CART": (Spec(rows=150), "DecisionTreeClassifier", {})})
+
+    def outcome(*arguments):
+        result = run(compare.compare, *arguments)
+        return result.exit_code, result.output
+
+    assert outcome() == (1, "Error: The driver is too old.\n")
+    assert outcome("--device", "cpu")[0] == 0
+    for check, verdict in [(lambda *_: False, "DIFFERENT"), (lambda *_: 1 / 0, "FAILED"), (hang, "OUT OF TIME")]:
+        monkeypatch.setattr(compare, "gives_the_cpus_model", check)
+        code, output = outcome("--device", "cpu", "--limit", 0.01 if check is hang else 600)
+        assert code == 1 and verdict in output
+
+
+def hang(*_):
+    threading.Event().wait()
+
+
+def test_the_comparison_covers_every_estimator():
+    exported = {name for name in jaxtree.__all__ if hasattr(getattr(jaxtree, name), "fit")}
+    assert {estimator for _, estimator, _ in compare.ALGORITHMS.values()} == exported
 
 
 def test_trees_that_differ_are_told_apart():
     table = make_table(Spec(rows=200), 0)
     one, same, other = (DecisionTreeClassifier().fit(table.X + x, table.y) for x in (0, 0, 1))
-    assert gpu.are_same(one, same) and not gpu.are_same(one, other)
+    assert compare.are_same(one, same) and not compare.are_same(one, other)
 
 
 def test_streaming_reports_each_peak_and_holds_them_to_the_limit(tmp_path):

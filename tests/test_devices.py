@@ -8,9 +8,12 @@ from unittest import mock
 import jax
 import numpy as np
 import pytest
+from checks import assert_same_tree
 from scripts import run_script
 
-from jaxtree import bin_dataset
+from bench.algorithms import ALGORITHMS
+from bench.compare import gives_the_cpus_model
+from jaxtree import DecisionTreeClassifier, bin_dataset
 from jaxtree.runtime import devices
 from jaxtree.runtime.devices import PREALLOCATE, place
 
@@ -138,6 +141,22 @@ def test_numba_refuses_a_gpu(started):
 def test_a_list_needs_different_devices(count):
     with pytest.raises(ValueError, match="different devices"):
         place(jax.devices("cpu")[:1] * count, "auto")
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_a_gpu_gives_the_cpus_model(gpu, name):
+    assert gives_the_cpus_model(ALGORITHMS[name], gpu, seed=0, scale=0.2)
+
+
+def test_auto_fits_and_predicts_an_array_on_its_gpu(gpu):
+    X = np.random.default_rng(0).normal(size=(20_000, 4)).astype(np.float32)
+    y = X[:, 0] * X[:, 1] > 0
+    there = jax.device_put(X, gpu)
+    on_card, on_host = (DecisionTreeClassifier(max_depth=8).fit(table, y) for table in (there, X))
+    assert (on_card.fit_report_.device, on_host.fit_report_.device) == ("gpu", "cpu")
+    assert_same_tree(on_card.tree_, on_host.tree_)
+    assert on_card.predict(there).device == gpu
+    np.testing.assert_array_equal(on_card.predict(there), on_host.predict(X))
 
 
 def test_four_devices_grow_the_tree_of_one_with_one_psum_a_level():
