@@ -7,6 +7,7 @@ from .estimators.forest import RandomForestRegressor as RandomForestRegressor
 from .estimators.id3 import ID3Classifier as ID3Classifier
 from .estimators.loading import load as load
 from .estimators.scores import split_scores as split_scores
+from .explain.values import shap_values as shap_values
 from .export.dot import export_graphviz as export_graphviz
 from .export.nested import to_dict as to_dict
 from .export.onnx.model import to_onnx as to_onnx
@@ -18,6 +19,8 @@ from .intake.binning import bin_dataset as bin_dataset
 from .plot.boundary import plot_decision_boundary as plot_decision_boundary
 from .plot.charts import plot_importances as plot_importances
 from .plot.charts import plot_pruning_path as plot_pruning_path
+from .plot.contributions import plot_shap_row as plot_shap_row
+from .plot.contributions import plot_shap_summary as plot_shap_summary
 from .plot.tree import plot_tree as plot_tree
 from .split.criteria import Criterion as Criterion
 from .split.criteria import entropy as entropy

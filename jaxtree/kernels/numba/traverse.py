@@ -87,6 +87,7 @@ def _masks(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
 
 @helper
 def irregular_branch(tree: Exceptions, node: int, value: float, threshold: float) -> int:
+    """Right for any split. `tree` may be any named tuple that has the fields of `Exceptions`."""
     low, count = tree.level_start[node], tree.level_start[node + 1] - tree.level_start[node]
     if value != value:
         return tree.missing_branch[node]
