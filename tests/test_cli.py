@@ -20,6 +20,7 @@ from sklearn import metrics
 import jaxtree
 from jaxtree.cli import main, scores, training, writing
 from jaxtree.cli.flags import PARAMETERS
+from jaxtree.data.schema import Column, Kind, Schema
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 EXACT = "--test-size 0 --ccp-alpha 0"
@@ -93,7 +94,7 @@ def test_flags_override_a_config(shop):
 def test_every_parameter_has_a_flag():
     names = {name for tasks in training.ESTIMATORS.values() for name in tasks.values()}
     parameters = {parameter for name in names for parameter in getattr(jaxtree, name)().get_params()}
-    assert parameters - {"verbose", "categorical_features"} == set(PARAMETERS)
+    assert parameters - {"verbose", "categorical_features", "class_weight"} == set(PARAMETERS)
 
 
 def test_any_format_gives_the_librarys_tree(shop):
@@ -110,7 +111,8 @@ def test_any_format_gives_the_librarys_tree(shop):
 def test_the_score_is_of_rows_that_training_never_saw(shop):
     printed, held = run("train shop.csv --target sold --ccp-alpha 0"), training.held_out(len(shop), 0.2)
     model = jaxtree.DecisionTreeClassifier().fit(shop.drop(columns="sold")[~held], shop.sold[~held])
-    assert f"accuracy {model.score(shop[held], shop.sold[held]):.4f} on {held.sum()} rows" in printed
+    assert re.search(f"accuracy {model.score(shop[held], shop.sold[held]):.4f}, AUC .* on {held.sum()} rows", printed)
+    assert f"Baseline: accuracy {shop.sold[held].value_counts(normalize=True).max():.4f}" in printed
     assert training.held_out(100_000, 0.2).mean() == pytest.approx(0.2, abs=0.005)
 
 
@@ -126,10 +128,12 @@ def test_train_says_how_it_read_the_file():
     rows = [f"id{row},00{row % 3},{row % 7 or 'NA'},,{'ab'[row % 2] if row > 2 else ''}" for row in range(40)]
     write("a.csv", "Report\nkey,code,size,blank,y\n" + "\n".join(rows))
     printed = run(f"train a.csv --target y {EXACT}")
-    for line in "40 rows, 3 with no target", "1 line above", "key +left out", "code +text, 3 levels, codes like 000":
+    for line in "40 rows, 3 with no target", "1 line above", "key +left out", "code +3 categories, codes like 0":
         assert re.search(line, printed)
-    assert re.search("size +number, 5 missing\n +blank +left out", printed) and "trained on 37 rows" in printed
-    assert re.search("code +number\n +size +text", run(f"train a.csv --target y --number code --text size {EXACT}"))
+    assert re.search("size +number, 6 missing\n +blank +left out", printed) and "trained on 37 rows" in printed
+    assert re.search(
+        "code +number\n +size +7 categories", run(f"train a.csv --target y --number code --text size {EXACT}")
+    )
 
 
 @pytest.mark.parametrize(
@@ -242,7 +246,108 @@ def test_regression_scores_add_up_over_batches():
     for rows in np.split(np.arange(100), [1, 30]):
         tally.add(pd.Series(truth[rows]), (truth + noise)[rows])
     peers = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error
-    assert list(tally.scores().values()) == pytest.approx([score(truth, truth + noise) for score in peers], abs=1e-5)
+    wanted = [*(score(truth, truth + noise) for score in peers), truth.std()]
+    assert list(tally.scores().values()) == pytest.approx(wanted, abs=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_class_scores_add_up_over_batches(n_classes):
+    rng = np.random.default_rng(0)
+    truth, votes = rng.integers(0, n_classes, 100), rng.multinomial(4, [1 / n_classes] * n_classes, 100)
+    shares, tally = votes / 4, scores.ClassTally(np.arange(n_classes))
+    for rows in np.split(np.arange(100), [1, 30]):
+        tally.add(pd.Series(truth[rows]), shares[rows])
+    assert tally.headline == pytest.approx(
+        {
+            "accuracy": metrics.accuracy_score(truth, shares.argmax(1)),
+            "baseline": np.bincount(truth).max() / 100,
+            "auc": metrics.roc_auc_score(truth, shares[:, 1] if n_classes == 2 else shares, multi_class="ovr"),
+            "log_loss": metrics.log_loss(truth, shares),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "weights"),
+    [
+        (["<=50K", ">50K"], "<=50K=0.5,>50K=4", {"<=50K": 0.5, ">50K": 4}),
+        ([0, 1], "0=1 --class-weight 1=4", {0: 1, 1: 4}),
+        (["FALSE", "TRUE"], "TRUE=4", {True: 4}),
+    ],
+)
+def test_a_weight_for_each_class(labels, flags, weights):
+    write("a.csv", "x,y\n1,{0}\n1,{0}\n1,{1}\n".format(*labels))
+    run(f"train a.csv --target y {EXACT} --class-weight {flags} -o m")
+    assert jaxtree.load("m").class_weight == weights and predicted("m a.csv") == [str(labels[1])] * 3
+
+
+def test_class_weights_in_a_config(shop):
+    for value, wanted in ("{yes = 3}", {"yes": 3}), ('"balanced"', "balanced"):
+        write("c.toml", f"class-weight = {value}")
+        run(f"train shop.csv --target sold --config c.toml {EXACT} -o m")
+        assert jaxtree.load("m").class_weight == wanted
+
+
+def test_a_threshold():
+    write("a.csv", "x,y\n1,no\n1,no\n1,no\n1,yes\n2,yes\n")
+    run(f"train a.csv --target y {EXACT} -o m")
+    assert predicted("m a.csv --threshold 0.25") == predicted("m a.csv --threshold no=0.8") == ["yes"] * 5
+    assert predicted("m a.csv --threshold 0.26") == ["no"] * 4 + ["yes"]
+    assert json.loads(run("evaluate m a.csv --threshold 0.25 --json"))["accuracy"] == 0.4
+
+
+@pytest.mark.parametrize(
+    ("words", "flags", "classes"),
+    [
+        ("no yes NA", "", "no yes"),
+        ("None - N/A NULL", "", "- None"),
+        ("no yes NA", "--text y", "NA no yes"),
+        ("EU AS NA", "", "AS EU NA"),
+        ("YES NO NA", "--missing NA", "NO YES"),
+    ],
+)
+def test_missing_classes(words, flags, classes):
+    write("a.csv", "x,y\n" + "".join(f"{row},{word}\n" for row, word in enumerate(words.split())))
+    run(f"train a.csv --target y {EXACT} {flags} -o m")
+    assert list(jaxtree.load("m").classes_) == classes.split()
+    assert json.loads(run("evaluate m a.csv --json"))["rows"] == len(classes.split())
+
+
+def test_flags_overrule_what_a_column_seems_to_be():
+    write("a.csv", "step,dose,y\n" + "".join(f"{row},{row % 3}.5,{row // 15}\n" for row in range(30)))
+    assert re.search("step +left out: it counts the rows\n +dose +number", run(f"train a.csv --target y {EXACT}"))
+    printed = run(f"train a.csv --target y --number step --text dose {EXACT}")
+    assert re.search("step +number\n +dose +3 categories", printed)
+
+
+def test_unseen_categories_get_one_warning_if_the_model_uses_them():
+    write("a.csv", "used,idle,y\np,u,a\nq,u,b\n")
+    write("b.csv", "used,idle\nnew,new\n")
+    run(f"train a.csv --target y {EXACT} -o m")
+    (warning,) = CliRunner().invoke(main, "predict m b.csv").stderr.splitlines()
+    assert "'used' has a value unseen" in warning
+
+
+def test_the_separator_carries_over():
+    write("a.txt", "x:z:y\n1:5:a\n2:5:b\n")
+    write("b.csv", "x,z\n2,5\n")
+    run(f"train a.txt --target y --separator : {EXACT} -o m")
+    assert (predicted("m a.txt"), predicted("m b.csv")) == (["a", "b"], ["b"])
+
+
+def test_a_libsvm_file_need_not_mention_every_feature():
+    write("a.svm", "1 1:1 7:1\n-1 1:1\n")
+    write("b.svm", "0 1:1 2:5\n")
+    run(f"train a.svm --target target {EXACT} -o m")
+    assert (predicted("m a.svm"), predicted("m b.svm")) == (["1", "-1"], ["-1"])
+
+
+def test_a_model_that_uses_no_column_predicts_every_row():
+    model = jaxtree.DecisionTreeClassifier().fit(pd.DataFrame({"id": [1, 1]}), ["a", "a"])
+    vars(model)["schema_"] = Schema((Column("id", Kind.IGNORED),), named=True)  # as release 0.1.0 could save it
+    model.save("m")
+    write("a.csv", "id\nr1\nr2\nr3\n")
+    assert predicted("m a.csv") == ["a"] * 3
 
 
 def test_show_and_plot(shop):
@@ -268,6 +373,7 @@ def test_a_forest_is_repeatable(shop):
         assert "3 trees" in run(f"train shop.csv --target sold --algorithm forest --n-estimators 3 -o {name}")
     assert run("predict m shop.csv --proba") == run("predict n shop.csv --proba")
     assert "--tree" in run("show m", ok=False) and run("show m --tree 0") != run("show m --tree 2")
+    assert run("show m --format sql --dialect mysql").strip() == jaxtree.export_sql(jaxtree.load("m"), dialect="mysql")
 
 
 @pytest.mark.parametrize(
@@ -290,6 +396,11 @@ def test_a_forest_is_repeatable(shop):
         ("train sklearn:nope --target target", "'iris'"),
         ("train totals.csv --target y", "total"),
         ("train ids.csv --target y", "2,000 classes"),
+        ("train ids.csv --target x", "--text COL"),
+        ("train regions.csv --target y", "--text 'y' for a class, or --missing NA"),
+        ("train shop.csv --target sold --class-weight maybe=2", "the classes are 'no', 'yes'"),
+        ("train shop.csv --target sold --class-weight yes=-2", "no=1,yes=5"),
+        ("predict m shop.csv --threshold 30", "from 0 to 1"),
         ("predict shop.csv shop.csv", "shop.csv"),
         ("predict m totals.csv", "'price'"),
         ("predict m shop.csv -o m", "would change the input"),
@@ -299,6 +410,7 @@ def test_a_forest_is_repeatable(shop):
 )
 def test_a_mistake_is_named(shop, line, cause):
     write("totals.csv", "name,y\na,1.5\nb,2\nTotal,3.5\n")
+    write("regions.csv", "x,y\n1,EMEA\n2,NA\n")
     write("bare.csv", "25,a\n38,b\n")
     write("ids.csv", "x,y\n" + "".join(f"1,id{row}\n" for row in range(2000)))
     jaxtree.DecisionTreeClassifier(max_depth=1).fit(shop[["price"]], shop.sold).save("m")

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from decimal import Decimal
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from jaxtree.data import batches
 from jaxtree.data.schema import Kind
 from jaxtree.files import delimited, table
 from jaxtree.files.parquet import Parquet
-from jaxtree.runtime import devices
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* is left out")
 
@@ -37,13 +35,13 @@ def in_small_parts(tmp_path, monkeypatch):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The number of columns that each pass over a file asked for."""
+    """The number of columns that each whole pass over a file asked for."""
     widths = []
     for source in Parquet, delimited.Delimited:
 
         def counted(self, columns, spellings, read=source.batches):
+            yield from read(self, columns, spellings)
             widths.append(len(columns))
-            return read(self, columns, spellings)
 
         monkeypatch.setattr(source, "batches", counted)
     return widths
@@ -158,7 +156,7 @@ def late_text():
     X = pd.DataFrame({"x": rng.integers(0, 999, 4_000) / 8, "zip": rng.integers(10, 20, 4_000).astype(str)})
     X.loc[3_900:, "zip"] = "007"
     y = np.where(X["x"] + rng.normal(0, 20, 4_000) > 60, "up", "down").astype(object)
-    X.assign(y=y).to_csv("a.csv")
+    X.assign(y=y).to_csv("a.csv", index=False)
     return X, y
 
 
@@ -180,13 +178,13 @@ def test_the_command_trains_the_tree_of_its_rows(monkeypatch, passes, held_bytes
     assert result.exit_code == 0, result.output
     assert len(passes) == (1 if held_bytes else 4)
 
+    assert f"{frame['x'].isna().sum()} missing" in result.output
     frame = frame.dropna(subset="y")
     held = training.held_out(len(frame), 0.2)
     X, y = frame[["x", "count", "town"]], frame["y"]
     wanted = DecisionTreeClassifier(max_depth=6).fit(X[~held], y[~held], frame["w"][~held])
     assert_same_tree(jaxtree.load("m").tree_, wanted.tree_)
-    assert f"accuracy {wanted.score(X[held], y[held]):.4f} on {held.sum()} rows" in result.output
-    assert f"{X['x'].isna().sum()} missing" in result.output
+    assert f"accuracy {wanted.score(X[held], y[held]):.4f}," in result.output
 
 
 @pytest.mark.parametrize("n_rows", [4, 6])
@@ -204,7 +202,7 @@ def test_a_file_that_changes_between_passes(n_rows):
         ({"x": [1, 2], "y": [0, 1]}, ["y", "Y"], ValueError, "both"),
         ({"x": [1, 2], "y": [0, 1], "w": [1, None]}, ["y", "w"], ValueError, "missing"),
         ({"x": [1, 2], "y": ["a", None]}, ["y"], ValueError, "y is missing"),
-        ({"x": [[1], [2]], "y": [0, 1]}, ["y"], TypeError, "'x' holds values that cannot be levels"),
+        ({"x": [[1], [2]], "y": [0, 1]}, ["y"], ValueError, "'x' holds lists"),
         ({"y": [0, 1]}, ["y"], ValueError, "no column"),
         ({"x": [], "y": []}, ["y"], ValueError, "no rows"),
     ],
@@ -215,11 +213,9 @@ def test_mistakes(columns, arguments, error, message):
         DecisionTreeClassifier().fit(bin_dataset("a.parquet", *arguments))
 
 
-def test_a_files_size_decides_the_device_of_a_fit():
+def test_predict_takes_no_path():
     parquet.write_table(mixed(300).select(["x", "code", "y"]), "a.parquet")
-    with mock.patch.object(devices, "place", wraps=devices.place) as place:
-        model = DecisionTreeClassifier(max_depth=1).fit("a.parquet", "y")
-    assert place.call_args.args[2] == 300 * 2
+    model = DecisionTreeClassifier(max_depth=1).fit("a.parquet", "y")
     with pytest.raises(ValueError, match="only fit and bin_dataset"):
         model.predict("a.parquet")
 
@@ -230,3 +226,42 @@ def test_a_warning_names_the_files_of_a_folder_that_are_not_read(tmp_path):
     (tmp_path / "parts/b.csv").write_text("x,y\n1,up\n")
     with pytest.warns(UserWarning, match="b.csv"):
         assert len(bin_dataset("parts", "y")) == 300
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+def test_a_file_agrees_with_the_frame_that_wrote_it(name):
+    row = np.arange(60)
+    X = pd.DataFrame({"at": [dt.time(at % 24, at) for at in row], "serial": 2**60 + row * 7 % 60})
+    if name == "a.parquet":
+        X["shop"] = pd.Categorical(np.where(row % 9 == 0, None, 30 - row % 4 * 10))
+        X["stars"] = pd.Categorical(row % 3 == 0)
+    y = row % 4 % 2
+    X.assign(y=y).to_parquet(name, row_group_size=7) if name == "a.parquet" else X.assign(y=y).to_csv(name, index=False)
+    assert_same_dataset(bin_dataset(name, "y"), bin_dataset(X, y))
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "reason"),
+    [("a.csv", range(30), "counts the rows"), ("a.csv", range(1, 31), "counts the rows"), ("a.pq", [5] * 30, "index")],
+)
+def test_labels_of_the_rows_are_left_out_and_named(name, labels, reason):
+    frame = pd.DataFrame({"x": [*range(29), 0], "y": np.arange(30) // 15}, pd.Index(labels, name="id"))
+    frame.to_csv(name) if name == "a.csv" else frame.to_parquet(name)
+    with pytest.warns(UserWarning, match=f"'id'.*{reason}"):
+        assert bin_dataset(name, "y").schema.names == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,a\n2,b\nNA,NA\n", "y is missing"),
+        ("x,y\n1,a\n2,a\nabout 3,b\n", "about 3"),
+        ("x,y\n01/02/2024,a\n", "which is the day"),
+        ("name,x,y\na,1,1\nb,2,1\nTotal,3,2\n", "total"),
+    ],
+)
+def test_a_python_caller_is_told_no_flag(tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ValueError, match=cause) as caught:
+        DecisionTreeClassifier().fit("a.csv", "y")
+    assert "--" not in str(caught.value)

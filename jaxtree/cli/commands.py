@@ -12,7 +12,17 @@ import click
 
 import jaxtree
 from jaxtree.cli.config import load_config
-from jaxtree.cli.flags import EXISTING_FILE, NEW_FILE, PARAMETERS, literal, parameter_flags, reading_flags, tree_flag
+from jaxtree.cli.flags import (
+    EXISTING_FILE,
+    NEW_FILE,
+    PARAMETERS,
+    class_weights,
+    literal,
+    parameter_flags,
+    reading_flags,
+    threshold_flag,
+    tree_flag,
+)
 
 
 class Commands(click.Group):
@@ -29,13 +39,22 @@ class Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")
         with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Column .* is left out")  # train's summary lists them
+            warnings.filterwarnings("ignore", "No category in column")  # predict warns of the file, and not of a batch
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:
                 return super().invoke(context)
             except BrokenPipeError:
                 raise  # click ends quietly, as `| head` expects
             except (ValueError, OSError, ImportError, MemoryError) as error:
-                raise click.ClickException(str(error) or "There is not enough memory.") from error
+                raise click.ClickException(_with_flags(error)) from error
+
+
+def _with_flags(error: Exception) -> str:
+    """The library's advice is for Python, so the flags that do the same are added."""
+    message = str(error) or "There is not enough memory."
+    flags = "--text COL" if "in categorical_features" in message else getattr(error, "flags", "")
+    return f"{message} Or give {flags}." if flags else message
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -43,7 +62,8 @@ class Commands(click.Group):
 def main() -> None:
     """Train decision trees on tables, read them, and predict with them.
 
-    DATA is a CSV, TSV, Parquet, ARFF or xlsx file, a folder of Parquet files, or a table that scikit-learn bundles:
+    DATA is a CSV, TSV, Parquet, xlsx, JSON lines, ARFF or libsvm file, a folder of Parquet files, or a table that
+    scikit-learn bundles:
 
         jaxtree train sklearn:iris --target target
     """
@@ -74,19 +94,28 @@ def main() -> None:
 @click.option("--text", multiple=True, metavar="COL", help="A column to read as categories. Repeatable.")
 @click.option("--number", multiple=True, metavar="COL", help="A column to read as numbers. Repeatable.")
 @click.option("--weight", metavar="COL", help="The column of the rows' weights.")
+@click.option(
+    "--class-weight",
+    multiple=True,
+    metavar="CLASS=W|balanced",
+    help="The weight of a class's rows, which is otherwise 1. Repeatable. balanced gives all classes the same total.",
+)
+@click.option("--header", is_flag=True, help="The first row holds names, though it looks like data.")
 @reading_flags
 @parameter_flags
 def train(data: str, output: Path | None, algorithm: str, task: str | None, test_size: float, **flags: Any) -> None:
     """Train a model on DATA and score it on held-out rows."""
     _check_output(output, data)
     from jaxtree.cli import training
-    from jaxtree.cli.examples import Roles, TrainingFile
     from jaxtree.cli.reading import read_options
+    from jaxtree.files.examples import Roles
 
     parameters = {name: literal(text) for name in PARAMETERS if (text := flags.pop(name)) is not None}
+    if weights := flags.pop("class_weight"):
+        parameters["class_weight"] = class_weights(weights)
     roles = Roles(**{name: flags.pop(name) for name in Roles._fields})
-    file = TrainingFile(data, roles, read_options(**flags))
-    training.train(file, training.Request(algorithm, task, test_size, parameters), output)
+    request = training.Request(algorithm, task, test_size, parameters)
+    training.train(data, roles, read_options(**flags), request, output)
 
 
 @main.command()
@@ -95,15 +124,18 @@ def train(data: str, output: Path | None, algorithm: str, task: str | None, test
 @click.option("-o", "--output", type=NEW_FILE, help="A .csv, .tsv or .parquet file.  [default: standard output]")
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
 @click.option("--keep", multiple=True, metavar="COL", help="A column of DATA to copy to the output. Repeatable.")
+@threshold_flag
 @reading_flags
-def predict(model: Path, data: str, output: Path | None, proba: bool, keep: tuple[str, ...], **flags: Any) -> None:
+def predict(
+    model: Path, data: str, output: Path | None, proba: bool, keep: tuple[str, ...], threshold: str | None, **flags: Any
+) -> None:
     """Write a prediction for each row of DATA."""
     _check_output(output, data, model)
     from jaxtree.cli import writing
     from jaxtree.cli.predictions import predictions
     from jaxtree.cli.reading import read_options
 
-    batches = predictions(_load(model), data, read_options(**flags), proba, keep)
+    batches = predictions(_load(model), data, read_options(**flags), proba, keep, threshold)
     if output:
         writing.write_file(batches, output)
     else:
@@ -115,13 +147,14 @@ def predict(model: Path, data: str, output: Path | None, proba: bool, keep: tupl
 @click.argument("data")
 @click.option("--target", metavar="COL", help="The column of true values.  [default: as in training]")
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
+@threshold_flag
 @reading_flags
-def evaluate(model: Path, data: str, target: str | None, as_json: bool, **flags: Any) -> None:
+def evaluate(model: Path, data: str, target: str | None, as_json: bool, threshold: str | None, **flags: Any) -> None:
     """Score a model on DATA."""
     from jaxtree.cli import predictions, scores
     from jaxtree.cli.reading import read_options
 
-    found = predictions.evaluate(_load(model), data, read_options(**flags), target)
+    found = predictions.evaluate(_load(model), data, read_options(**flags), target, threshold)
     click.echo(json.dumps(found, ensure_ascii=False, indent=2) if as_json else scores.in_full(found))
 
 
@@ -137,12 +170,14 @@ def evaluate(model: Path, data: str, target: str | None, as_json: bool, **flags:
     metavar="COL SQL",
     help="sql: the expression that reads a column, such as a duration in nanoseconds. Repeatable.",
 )
+@click.option("--dialect", type=click.Choice(["sqlite", "duckdb", "postgresql", "mysql"]), help="sql: the database.")
 @tree_flag
-def show(model: Path, form: str, max_depth: int | None, columns: tuple[tuple[str, str], ...], tree: int | None) -> None:
-    """Print a tree as text, JSON, rules in CSV, Graphviz or SQL."""
+def show(model: Path, form: str, max_depth: int | None, columns: Any, dialect: str | None, tree: int | None) -> None:
+    """Print a tree as text, JSON, rules in CSV or Graphviz, or a whole model as SQL."""
     from jaxtree.cli import views
 
-    click.echo(views.render(views.one_tree(_load(model), tree), form, max_depth, dict(columns)))
+    shown = _load(model) if form == "sql" and tree is None else views.one_tree(_load(model), tree)
+    click.echo(views.render(shown, form, max_depth, dict(columns), dialect))
 
 
 @main.command()

@@ -23,6 +23,8 @@ def load_config(context: click.Context, _: click.Parameter, path: Path | None) -
         name = key.replace("-", "_")
         if name not in flags:
             raise click.BadParameter(f"{path} has the key {key!r}, which is not a flag of this command.")
+        if name == "class_weight" and isinstance(value, dict):
+            value = [f"{label}={weight}" for label, weight in value.items()]
         if isinstance(value, dict) or (isinstance(value, list) and not flags[name].multiple):
             raise click.BadParameter(f"In {path}, {key} must be a single value.")
         is_path = name in PATHS and not str(value).startswith("sklearn:")

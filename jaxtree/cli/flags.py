@@ -1,6 +1,7 @@
 """The flags that commands share, and those that stand for the estimators' parameters."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,6 @@ PARAMETERS = {
     "min_impurity_decrease": ("X", "The least weighted gain of a split."),
     "max_leaf_nodes": ("N", "The most leaves, grown best first."),
     "max_features": ("N|sqrt|log2", "The columns drawn for each node, or their share."),
-    "class_weight": ("balanced", "Give each class the same total weight."),
     "categorical_split": ("HOW", "subset, onehot or multiway."),
     "min_gain": ("BITS", "id3: the least gain of a split."),
     "confidence": ("X", "c45: lower prunes more."),
@@ -54,6 +54,17 @@ def literal(text: str) -> Any:
     return {"none": None, "true": True, "false": False}.get(text.lower(), text)
 
 
+def class_weights(given: Sequence[str]) -> dict[str, float] | str | None:
+    """The classes are still text. One may hold commas and equals signs, as <=50K does."""
+    text = ",".join(given)
+    if text.lower() in ("balanced", "none"):
+        return literal(text.lower())
+    pair = r"(.+?)= *(\d*\.?\d+(?:e[-+]?\d+)?) *(?:,|$)"
+    if re.sub(pair, "", text):
+        raise ValueError(f"--class-weight takes balanced, or classes with weights as in no=1,yes=5, not {text!r}.")
+    return {name.strip(): float(weight) for name, weight in re.findall(pair, text)}
+
+
 def _together(*decorators: Decorator) -> Decorator:
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -80,6 +91,12 @@ def _check_separator(_: click.Context, __: click.Parameter, given: str | None) -
 
 tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest, from 0.")
 
+threshold_flag = click.option(
+    "--threshold",
+    metavar="[CLASS=]P",
+    help="Predict CLASS just where its probability is at least P. Of two classes, it is the later if not named.",
+)
+
 parameter_flags = _together(
     *(click.option(flag(name), metavar=metavar, help=text) for name, (metavar, text) in PARAMETERS.items())
 )
@@ -87,7 +104,7 @@ parameter_flags = _together(
 reading_flags = _together(
     click.option("--encoding", default="utf-8", metavar="NAME", callback=_check_encoding, help="If it is not UTF-8."),
     click.option("--no-header", is_flag=True, help="The first row is data. The columns are column1, column2, ..."),
-    click.option("--separator", metavar="CHAR", callback=_check_separator, help="If not , ; | or a tab."),
+    click.option("--separator", metavar="CHAR", callback=_check_separator, help="If not , ; | a tab or spaces."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the file does not show it."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates like 01/02/03."),

@@ -7,17 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from jaxtree.cli import scores
+from jaxtree.cli.classes import Threshold, choose
 from jaxtree.cli.reading import ModelInput
 from jaxtree.data.schema import Column, Kind
 from jaxtree.files.options import ReadOptions
 
 
 def predictions(
-    model: Any, data: str, options: ReadOptions, proba: bool, keep: Sequence[str]
+    model: Any, data: str, options: ReadOptions, proba: bool, keep: Sequence[str], threshold: str | None
 ) -> Iterator[pa.RecordBatch]:
     classes = _written_classes(model) if hasattr(model, "classes_") else None
     if proba and classes is None:
         raise ValueError("--proba needs a classifier, and this model predicts a number.")
+    rule = Threshold.of(threshold, model) if threshold else None
     names = ["prediction", *(f"probability_{name}" for name in (classes.to_pylist() if proba and classes else ()))]
     if clashes := set(keep) & set(names):
         raise ValueError(f"--keep {clashes.pop()!r} has the name of a column of the output.")
@@ -26,24 +28,25 @@ def predictions(
             columns = [model.predict(rows.features) if len(rows.features) else np.empty(0)]
         else:
             shares = model.predict_proba(rows.features) if len(rows.features) else np.empty((0, len(classes)))
-            columns = [classes.take(shares.argmax(1)), *(shares.T if proba else ())]
+            columns = [classes.take(choose(shares, rule)), *(shares.T if proba else ())]
         yield pa.record_batch(rows.kept | dict(zip(names, columns, strict=True)))
 
 
-def evaluate(model: Any, data: str, options: ReadOptions, target: str | None) -> scores.Scores:
+def evaluate(model: Any, data: str, options: ReadOptions, target: str | None, threshold: str | None) -> scores.Scores:
     name = target or getattr(model, "target_name_", None)
     if name is None:
         raise ValueError("The model does not record the name of its target. Give it with --target.")
     if name in model.schema_.names:
         raise ValueError(f"{name!r} is a column that the model predicts from, and so cannot be its --target.")
     column = Column(name, Kind.NOMINAL, tuple(model.classes_.tolist())) if hasattr(model, "classes_") else Column(name)
-    tally, n_unlabelled = scores.tally_for(model), 0
+    tally = scores.tally_for(model, Threshold.of(threshold, model) if threshold else None)
+    n_unlabelled = 0
     for rows in ModelInput(model, data, options, column).batches():
         assert rows.target is not None
         labelled = rows.target.notna()
         n_unlabelled += int((~labelled).sum())
         if labelled.any():
-            tally.add(rows.target[labelled], model.predict(rows.features[labelled]))
+            tally.add(rows.target[labelled], scores.outputs(model, rows.features[labelled]))
     if not tally.n_rows:
         raise ValueError(f"{data}: No row has a value of {name!r} to score against.")
     return {"rows": tally.n_rows, "rows_without_target": n_unlabelled} | tally.scores()

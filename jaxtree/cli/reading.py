@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxtree.data.columns import from_arrow
+from jaxtree.data.contents import from_arrow
 from jaxtree.data.schema import Column, Kind
-from jaxtree.files import dates
-from jaxtree.files.cells import BLANK, as_keyed
+from jaxtree.files import times
+from jaxtree.files.cells import NO_CLASS, as_keyed
+from jaxtree.files.formats import TableFile
+from jaxtree.files.names import find_columns
 from jaxtree.files.options import ReadOptions
 from jaxtree.files.spelling import Holds
-from jaxtree.files.table import Reader, TableFile
+from jaxtree.files.table import Reader
 from jaxtree.runtime.report import Progress
 
 _HOLDS = {Kind.NUMBER: Holds.NUMBER, Kind.BOOL: Holds.BOOL, Kind.DATE: Holds.DATE, Kind.DURATION: Holds.DURATION}
@@ -30,8 +32,9 @@ class Rows(NamedTuple):
     kept: dict[str, pa.Array]
 
 
-def read_options(no_header: bool, **flags: Any) -> ReadOptions:
-    return ReadOptions(header=not no_header, **flags)
+def read_options(no_header: bool, header: bool = True, **flags: Any) -> ReadOptions:
+    """Only `train` has --header: a row that has a model's names is a header, whatever it looks like."""
+    return ReadOptions(header=False if no_header else header or None, **flags)
 
 
 def remember(file: TableFile, reader: Reader, target: str) -> dict[str, Any]:
@@ -41,10 +44,11 @@ def remember(file: TableFile, reader: Reader, target: str) -> dict[str, Any]:
     truths = spellings[target].words if target in spellings and spellings[target].holds is Holds.BOOL else None
     return {
         "columns": file.names,
-        "header": file.options.header,
+        "header": file.options.header is not False,
+        "separator": file.source.separator,
         "missing": list(file.options.missing),
         "decimal": {file.source.separator: marks.pop()} if len(marks) == 1 else {},
-        "date_order": {name: order for name, one in spellings.items() if (order := dates.order(one.day_format))},
+        "date_order": {name: order for name, one in spellings.items() if (order := times.order(one.day_format))},
         "units": {name: one.unit for name, one in spellings.items() if one.unit},
         "truth_words": list(truths or ()),
     }
@@ -63,11 +67,13 @@ class ModelInput:
         self._unseen: Counter[str] = Counter()
         names = [column.name for column in self._columns]
         file = self._open(data, options, names)
-        positions = dict(zip([*names, *map(_kept_key, keep)], file.find([*names, *keep]), strict=True))
+        with file.blamed():
+            found = find_columns([*names, *keep], file.names)
+        positions = dict(zip([*names, *map(_kept_key, keep)], found, strict=True))
         holds = {column.name: _holds(column) for column in self._columns}
         if file.source.untyped:  # kept columns stay as they are written
             holds = dict.fromkeys(positions, Holds.TEXT) | holds
-        self._reader = file.select(positions, holds)
+        self._reader = Reader(file, positions or {"": 0}, holds)  # without a column, the rows could not be counted
 
     def batches(self) -> Iterator[Rows]:
         """At least one, though it may have no rows."""
@@ -80,15 +86,20 @@ class ModelInput:
         if not n_rows:
             yield self._rows(pa.RecordBatch.from_pylist([], schema))
         for name, count in self._unseen.items():
-            if 2 * count > n_rows:
+            if 2 * count > n_rows and self._matters(name):
                 message = f"In {count:,} of {n_rows:,} rows, {name!r} has a value unseen in training."
                 warnings.warn(message, stacklevel=1)
+
+    def _matters(self, name: str) -> bool:
+        features = self._model.schema_.names
+        return name not in features or self._model.feature_importances_[features.index(name)] > 0
 
     def _open(self, data: str, options: ReadOptions, names: list[str]) -> TableFile:
         options = replace(
             options,
             missing=(*options.missing, *self._memory.get("missing", ())),
             expected=tuple(names),
+            usual_separator=self._memory.get("separator"),
             usual_decimal=self._memory.get("decimal", {}),
             usual_date_order=self._memory.get("date_order", {}),
         )
@@ -130,10 +141,10 @@ class ModelInput:
         return Rows(frame, values[self._target.name] if self._target else None, kept)
 
     def _values(self, column: Column, cells: pa.Array) -> pd.Series:
-        """A level is recognised even if only one of the two files had spaces around it, or curly quotes in it."""
+        """A category is recognised even if only one of the two files had spaces around it, or curly quotes in it."""
         if _holds(column) is not Holds.TEXT:
             return from_arrow(cells)
-        known = dict.fromkeys(BLANK) | {as_keyed(str(level)): level for level in column.levels}
+        known = dict.fromkeys(NO_CLASS) | {as_keyed(str(level)): level for level in column.levels}
         known |= {str(level): level for level in column.levels}
         coded = cells.cast(pa.large_string()).dictionary_encode()
         found = [text if text in known else as_keyed(text) for text in coded.dictionary.to_pylist()]

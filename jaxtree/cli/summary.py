@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 import jaxtree
-from jaxtree.cli.examples import Examples, TrainingFile
 from jaxtree.cli.layout import aligned, counted
 from jaxtree.cli.task import CLASSIFICATION, Task
 from jaxtree.data.schema import Column, Kind
 from jaxtree.export.words import one_line
-from jaxtree.files import dates
+from jaxtree.files import times
+from jaxtree.files.examples import Examples
 from jaxtree.files.spelling import Holds, Spelling
 
 LISTED_COLUMNS = 25  # beyond this, columns that were read alike share a line
@@ -21,16 +21,18 @@ SHOWN_LINES = 40
 SHOWN_IMPORTANCES = 10
 
 
-def of_data(file: TrainingFile, examples: Examples, task: Task, model: Any) -> str:
-    n_missing, spellings = examples.n_missing, file.reader.spellings
+def of_data(examples: Examples, n_missing: dict[str, int], n_labelled: int, task: Task, model: Any) -> str:
+    file, spellings = examples.file, examples.reader.spellings
     uses = {column.name: _use(column) for column in model.schema_.columns}
-    uses |= {file.target: "the target"} | ({file.weight: "the weights"} if file.weight else {})
+    uses |= dict(zip(examples.answers.column_names, ["the target", "the weights"], strict=False))
+    n_rows = examples.features.shape[0]
+    n_missing = n_missing | {examples.target: n_rows - n_labelled}
     readings = {name: ", ".join([use, *_details(spellings.get(name), n_missing[name])]) for name, use in uses.items()}
     readings |= {name: f"left out: {reason}" for name, reason in examples.left_out.items()}
-    rows = f"{counted(len(examples.features.kept), 'row')}, {examples.n_unlabelled:,} with no target"
-    lines = [f"Read {file.file.data}: {rows}" + (" (left out)" if examples.n_unlabelled else "")]
-    lines += [f"Passed over {note}" for note in file.file.source.notes]
-    lines.append(_listing({name: readings[name] for name in file.file.names}))
+    rows = f"{counted(n_rows, 'row')}, {n_rows - n_labelled:,} with no target"
+    lines = [f"Read {file.data}: {rows}" + (" (left out)" if n_labelled < n_rows else "")]
+    lines += [f"Passed over {note}" for note in file.source.notes]
+    lines.append(_listing({name: readings[name] for name in file.names}))
     classes = f", {counted(len(model.classes_), 'class', 'classes')}" if task.name == CLASSIFICATION else ""
     return "\n".join([*lines, f"Task: {task.name}{classes} ({one_line(task.reason)})", ""])
 
@@ -55,7 +57,8 @@ def _use(column: Column) -> str:
     if column.kind is Kind.IGNORED:
         return "left out: nearly every value is different, like an identifier"
     if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
-        return f"{'text' if column.kind is Kind.NOMINAL else 'ordered text'}, {counted(len(column.levels), 'level')}"
+        categories = counted(len(column.levels), "category", "categories")
+        return categories if column.kind is Kind.NOMINAL else f"{categories} in order"
     return "true or false" if column.kind is Kind.BOOL else str(column.kind)
 
 
@@ -65,7 +68,7 @@ def _details(spelling: Spelling | None, n_missing: int) -> list[str]:
         details += [
             f"in {spelling.unit}" if spelling.unit else "",
             "decimal comma" if spelling.decimal == "," and not spelling.unmarked else "",
-            f"as {spelling.day_format}" if spelling.holds is Holds.DATE and spelling.day_format != dates.ISO else "",
+            f"as {spelling.day_format}" if spelling.holds is Holds.DATE and spelling.day_format != times.ISO else "",
             "as hours:minutes" if spelling.lacks_seconds else "",
             spelling.note,
         ]

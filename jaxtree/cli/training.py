@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,17 +13,20 @@ import click
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import jaxtree
 from jaxtree import parameters
 from jaxtree.cli import scores, summary
-from jaxtree.cli.examples import Examples, TrainingFile
+from jaxtree.cli.classes import find_class
 from jaxtree.cli.flags import PARAMETERS, flag
 from jaxtree.cli.layout import counted
 from jaxtree.cli.reading import remember
 from jaxtree.cli.task import CLASSIFICATION, REGRESSION, Task, choose_task
 from jaxtree.data.batches import Batches, as_target
-from jaxtree.data.columns import from_arrow
+from jaxtree.data.contents import from_arrow
+from jaxtree.files.examples import Examples, Roles
+from jaxtree.files.options import ReadOptions
 from jaxtree.hashing import mix
 from jaxtree.runtime.report import Progress
 
@@ -65,27 +67,29 @@ class Split(NamedTuple):
     testing: Batches
 
 
-def train(file: TrainingFile, request: Request, output: Path | None) -> None:
+def train(data: str, roles: Roles, options: ReadOptions, request: Request, output: Path | None) -> None:
     parameters.check(request.parameters)
     asked = request.implied_task()
     began = time.perf_counter()
-    with _importing("jaxtree.estimators.cart"), Progress(True, "reading", "rows") as progress:
-        examples, answers = file.read(progress.advance)
-        task = choose_task(file.target, answers[file.target], *asked)
-        split = _split(file, examples, answers, task, request.test_size)
-        del answers  # the bins need the room
+    with _importing("jaxtree.estimators.cart"):
+        examples, n_missing = _read(data, roles, options)
+        features, answers = _labelled(examples)
+        task = choose_task(examples.target, answers[0], *asked)
+        split = _split(features, answers, task, request.test_size)
+        examples.answers = answers = answers.schema.empty_table()  # the bins need the room
     read = time.perf_counter()
-    model = _estimator(request, task.name, len(split.y))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* is left out")  # the summary says so, in terms of flags
-        model.fit(split.learning, split.y, split.weights)
+    model = _estimator(request, task.name, split.y)
+    if nominal := [name for name in examples.text if name in features.names]:
+        model.set_params(categorical_features=nominal)
+    model.fit(split.learning, split.y, split.weights)
     fitted = time.perf_counter()
-    model.target_name_, model.reading_ = file.target, remember(file.file, file.reader, file.target)
+    model.target_name_ = examples.target
+    model.reading_ = remember(examples.file, examples.reader, examples.target)
     if output:
         model.save(output)
-    click.echo(summary.of_data(file, examples, task, model))
+    click.echo(summary.of_data(examples, n_missing, features.shape[0], task, model))
     click.echo(summary.of_model(model, len(split.y)))
-    click.echo(_score(model, split, file.target, task))
+    click.echo(_score(model, split, examples.target, task))
     click.echo(f"Time: {read - began:.2f} s to start and read, {fitted - read:.2f} s to train")
     click.echo(f"Saved to {output}" if output else "Not saved: add -o MODEL to keep it.")
 
@@ -109,19 +113,43 @@ def _importing(module: str) -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _split(file: TrainingFile, examples: Examples, table: pa.Table, task: Task, share: float) -> Split:
-    """`table` holds the target and the weights. The features are only marked as held out or not, and never copied."""
-    if np.isnan(share) or (held := held_out(len(table), share)).all():
-        raise ValueError(f"--test-size {share} leaves none of the {len(table):,} rows to train on.")
-    if file.weight and table[file.weight].null_count:
-        raise ValueError(f"The weight {file.weight!r} is missing in {table[file.weight].null_count:,} rows.")
-    table = table.filter(~held) if held.any() else table
-    weights = from_arrow(table[file.weight]).to_numpy() if file.weight else None
-    y = (as_target if task.name == CLASSIFICATION else from_arrow)(task.target(table[file.target]))
-    return Split(examples.features[~held], y, weights, examples.features[held])
+def _read(data: str, roles: Roles, options: ReadOptions) -> tuple[Examples, dict[str, int]]:
+    """With each column's count of missing values. An empty one is left out, so that `predict` need not find it."""
+
+    def count_missing(batch: pa.RecordBatch) -> list[int]:
+        progress.advance(len(batch))
+        return [pc.is_null(cells, nan_is_null=True).true_count for cells in batch.columns]
+
+    with Progress(True, "reading", "rows") as progress:
+        examples = Examples(data, roles, options, watch=count_missing)
+    n_missing = dict(zip(examples.reader.schema.names, np.sum(examples.watched, 0).tolist(), strict=True))
+    empty = [name for name in examples.features.names if n_missing[name] == len(examples.answers)]
+    examples.leave_out(empty, "it is empty")
+    return examples, n_missing
 
 
-def _estimator(request: Request, task: str, n_rows: int) -> Any:
+def _labelled(examples: Examples) -> tuple[Batches, pa.Table]:
+    """The features, and the target and the weights, of the rows that have a target."""
+    labelled = ~pc.is_null(examples.answers[0], nan_is_null=True).to_numpy()
+    if not labelled.any():
+        raise ValueError(f"{examples.file.data}: No row has a value of {examples.target!r} to learn from.")
+    answers = examples.answers if labelled.all() else examples.answers.filter(labelled)
+    if answers.num_columns > 1 and (n_missing := answers[1].null_count):
+        raise ValueError(f"The weight {answers.column_names[1]!r} is missing in {n_missing:,} rows.")
+    return examples.features[labelled], answers
+
+
+def _split(features: Batches, answers: pa.Table, task: Task, share: float) -> Split:
+    """The features are only marked as held out or not, and never copied."""
+    if np.isnan(share) or (held := held_out(len(answers), share)).all():
+        raise ValueError(f"--test-size {share} leaves none of the {len(answers):,} rows to train on.")
+    target, *weights = (answers.filter(~held) if held.any() else answers).columns
+    y = (as_target if task.name == CLASSIFICATION else from_arrow)(task.target(target))
+    return Split(features[~held], y, from_arrow(weights[0]).to_numpy() if weights else None, features[held])
+
+
+def _estimator(request: Request, task: str, y: pd.Series) -> Any:
+    n_rows = len(y)
     model = getattr(jaxtree, ESTIMATORS[request.algorithm][task])(verbose=1)
     accepted = model.get_params()
     # Asking for no pruning by alpha, or for a seed, is harmless where there is neither.
@@ -130,6 +158,11 @@ def _estimator(request: Request, task: str, n_rows: int) -> Any:
     if foreign := sorted(request.parameters.keys() - given.keys() - harmless):
         takes = ", ".join(flag(name) for name in PARAMETERS if name in accepted)
         raise ValueError(f"{flag(foreign[0])} does not apply to {task} by {request.algorithm}, which takes {takes}.")
+    if isinstance(weights := given.get("class_weight"), dict):
+        classes = sorted(y.unique().tolist())
+        given["class_weight"] = {
+            classes[find_class(name, classes, "--class-weight")]: weights[name] for name in weights
+        }
     defaults: dict[str, Any] = {"random_state": 0} if "random_state" in accepted else {}
     if request.algorithm == "cart" and n_rows >= FEWEST_VALIDATED_ROWS:
         defaults["ccp_alpha"] = "cv" if n_rows <= CROSS_VALIDATED_ROWS else "holdout"
@@ -141,6 +174,7 @@ def _score(model: Any, split: Split, target: str, task: Task) -> str:
     rows, tally = split.testing if tested else split.learning, scores.tally_for(model)
     for part in rows.parts([*rows.names, target]):
         if part.kept.any():
-            tally.add(from_arrow(task.target(part.column(target))), model.predict(part.frame()))
-    line = f"{scores.in_a_line(tally.headline)} on {counted(tally.n_rows, 'row')}"
-    return f"Held-out score: {line}" if tested else f"Training score: {line} (none were held out)"
+            tally.add(from_arrow(task.target(part.column(target))), scores.outputs(model, part.frame()))
+    if tested:
+        return f"Held-out score: {scores.in_brief(tally.headline, counted(tally.n_rows, 'row'))}"
+    return f"Training score: {scores.in_brief(tally.headline, counted(tally.n_rows, 'row') + ' (none were held out)')}"

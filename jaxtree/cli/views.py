@@ -26,16 +26,16 @@ def one_tree(model: Any, index: int | None) -> Any:
     return trees[index or 0]
 
 
-def render(model: Any, form: str, max_depth: int | None, columns: Mapping[str, str]) -> str:
-    if columns and form != "sql":
-        raise ValueError("--sql-column applies only to --format sql.")
+def render(model: Any, form: str, max_depth: int | None, columns: Mapping[str, str], dialect: str | None) -> str:
+    if (columns or dialect) and form != "sql":
+        raise ValueError("--sql-column and --dialect apply only to --format sql.")
     if form == "text":
         return jaxtree.export_text(model, max_depth, max_levels=None).rstrip("\n")
     if form == "dot":
         return jaxtree.export_graphviz(model, max_depth=max_depth)
     if max_depth is not None:
         raise ValueError(f"--format {form} gives the whole tree, so it takes no --max-depth.")
-    return _as_sql(model, columns) if form == "sql" else {"dict": _as_json, "rules": _as_csv}[form](model)
+    return _as_sql(model, columns, dialect) if form == "sql" else {"dict": _as_json, "rules": _as_csv}[form](model)
 
 
 def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output: Path) -> None:
@@ -73,9 +73,9 @@ def _as_json(model: Any) -> str:
     return "\n".join(lines)
 
 
-def _as_sql(model: Any, columns: Mapping[str, str]) -> str:
+def _as_sql(model: Any, columns: Mapping[str, str], dialect: str | None) -> str:
     try:
-        return jaxtree.export_sql(model, columns=columns)
+        return jaxtree.export_sql(model, dialect=dialect, columns=columns)
     except ValueError as error:
         if "columns" not in str(error):
             raise

@@ -10,10 +10,10 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxtree.files.parquet import PARQUET_SUFFIXES
+from jaxtree.files.parquet import is_parquet
 from jaxtree.store.atomic import atomic_write
 
-SUFFIXES = (".csv", ".tsv", ".txt", "", *PARQUET_SUFFIXES)
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", "")
 
 # What a spreadsheet would run. A lone sign and a signed number are harmless, and are common as classes.
 _FORMULA = r"^\s*[-+=@].|^[\t\r]"
@@ -23,10 +23,10 @@ _NUMBER = r"^[-+][\d.,]+$"
 def write_file(batches: Iterable[pa.RecordBatch], path: Path) -> None:
     """There must be a batch, even if it is empty."""
     suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
+    if suffix not in TEXT_SUFFIXES and not is_parquet(path):
         raise ValueError(f"{path}: Predictions are written as .csv, .tsv or .parquet.")
     with atomic_write(path) as file:
-        if suffix in PARQUET_SUFFIXES:
+        if is_parquet(path):
             _write_parquet(batches, file)
         else:
             write_text(batches, file, "\t" if suffix == ".tsv" else ",")

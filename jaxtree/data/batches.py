@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxtree.data.columns import from_arrow
+from jaxtree.data.contents import from_arrow
 
 PART_CELLS = 1 << 22  # small batches are joined, as each column of a part costs some calls from Python
 PART_ROWS = 1 << 14  # and for that reason a part of a wide table has more cells

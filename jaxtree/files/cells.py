@@ -6,16 +6,10 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BLANK = ("", "?")  # missing in any column
+from jaxtree.data.contents import BLANK
 
-_WORDS = ("NA", "N/A", "NaN", "null", "None", "NaT", "<NA>", "\\N", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
-# Missing only among numbers, dates or truth values: NA is also a region, and None a kind of alley.
-NO_VALUE = (
-    *BLANK,
-    *sorted({case for word in _WORDS for case in (word, word.lower(), word.upper(), word.title())}),
-    *_SPREADSHEET_ERRORS,
-)
+# Missing among a target's classes too, where None and a dash are often meant.
+NO_CLASS = (*BLANK, "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "#N/A")
 
 _PADDING = " \t\r\n\0\ufeff\u200b"
 _TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")  # curly quotes, and dashes

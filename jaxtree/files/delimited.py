@@ -1,6 +1,7 @@
 """CSV and TSV. Arrow's parser reads for as long as the file is regular, and Python's takes over where it is not."""
 
 import csv
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,11 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from jaxtree.files.cells import count_matches, holds_any
-from jaxtree.files.compressed import is_native, open_native, open_text
+from jaxtree.files.compressed import PYTHON_CODECS, is_utf8, open_bytes, open_text
 from jaxtree.files.names import fold
-from jaxtree.files.options import ReadOptions
+from jaxtree.files.options import ReadError, ReadOptions
 from jaxtree.files.source import HEAD_ROWS, TITLE_ROWS, Grid, Row, filled, find_header, usual_width
-from jaxtree.files.spelling import Spelling
+from jaxtree.files.spelling import Holds, Spelling
 
 SEPARATORS = "\t;,|"  # a tie goes to the first: commas are also found inside numbers
 MAX_CELL = 1 << 24  # characters
@@ -29,12 +30,12 @@ class Delimited(Grid):
         with open_text(path, options.encoding) as text:
             self.separator = options.separator or _find_separator(list(islice(text, TITLE_ROWS)), options)
         head = list(islice(self._rows(), HEAD_ROWS))
-        start = self._lay_out([row for _, row in head], options)
-        self._title_lines = head[start - 1][0] if start else 0
+        self._start = self._lay_out([row for _, row in head], options)
+        self._title_lines = head[self._start - 1][0] if self._start else 0
 
     def batches(self, columns: Sequence[int], spellings: Mapping[int, Spelling]) -> Iterator[list[pa.Array]]:
         done = 0
-        if is_native(self._path, self._encoding) and self.separator != " ":
+        if is_utf8(self._encoding) and self._path.suffix.lower() not in PYTHON_CODECS and self.separator != " ":
             with suppress(pa.ArrowInvalid):
                 for batch in self._regular_batches(spellings):
                     yield [batch.column(column) for column in columns]
@@ -49,9 +50,9 @@ class Delimited(Grid):
         reading = pyarrow.csv.ReadOptions(column_names=names, skip_rows=self._title_lines, block_size=block)
         parsing = pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=len(names) > 1)
         converting = _conversions(names, spellings)
-        with open_native(self._path) as stream, pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader:
+        with open_bytes(self._path) as stream, pyarrow.csv.open_csv(stream, reading, parsing, converting) as reader:
             for batch in reader:
-                if any(map(_has_doubtful_quotes, batch.columns)):
+                if any(_has_doubtful_quotes(cells) for cells in batch.columns if cells.type == pa.string()):
                     raise pa.ArrowInvalid
                 yield batch
 
@@ -60,35 +61,29 @@ class Delimited(Grid):
         lines: list[str] = []
 
         def keep(line: str) -> str:
-            lines.append(line)
-            return line
+            lines.append(_blanks_as_spaces(line) if self.separator == " " else line)
+            return lines[-1]
 
         with open_text(self._path, self._encoding) as text:
             reader = csv.reader(map(keep, text), delimiter=self.separator, skipinitialspace=True)
-            first = 1
             try:
                 for row in reader:
                     if len(lines) > 1:  # a quote that is never closed would swallow the rows below it
                         next(csv.reader(lines, reader.dialect, strict=True))
                     yield reader.line_num, row
-                    first = reader.line_num + 1
                     lines.clear()
             except csv.Error as error:
-                message = f"Line {first:,} opens a quote that is not closed where it should be: {error}."
-                raise ValueError(message) from error
+                first = reader.line_num - len(lines) + 1
+                raise ValueError(f"Line {first:,} opens a quote that is not closed in its place: {error}.") from error
 
     def _data_rows(self) -> Iterator[Row]:
         width = self.head.num_columns
-        for line, row in self._rows():
-            if line <= self._title_lines:
-                continue
+        for line, row in islice(self._rows(), self._start, None):
             if len(row) == width:
                 yield row
             elif filled(row):
-                raise ValueError(
-                    f"The table has {width} columns separated by {self.separator!r}, but line {line:,} has {len(row)}. "
-                    "Mend the line, or give the right --separator."
-                )
+                table = f"The table has {width} columns separated by {self.separator!r}"
+                raise ReadError(f"{table}, but line {line:,} has {len(row)}. Mend the line.", "the right --separator")
             elif width == 1:
                 yield [""]  # with one column, an empty line is a row whose value is missing
 
@@ -96,28 +91,33 @@ class Delimited(Grid):
 def _find_separator(lines: list[str], options: ReadOptions) -> str:
     """The one that sets the expected names apart, and failing that, gives the most rows the same number of cells."""
     wanted = set(map(fold, options.expected))
+    is_aligned = 2 * sum(bool(re.search(r"[^\s,;|]  +[^\s,;|]", line)) for line in lines) > len(lines)
+    likely = (options.usual_separator or "") + " " * is_aligned + SEPARATORS
+    space_weight = 0 if options.usual_separator else 0.5  # single spaces are far more often inside cells
 
-    def merit(separator: str) -> tuple[int, int]:
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True)) or [[]]
+    def merit(separator: str) -> tuple[int, float]:
+        cut = map(_blanks_as_spaces, lines) if separator == " " else lines
+        rows = list(csv.reader(cut, delimiter=separator, skipinitialspace=True)) or [[]]
         width, count = usual_width(rows)
-        return len(wanted.intersection(map(fold, rows[find_header(rows, wanted)]))), count if width > 1 else 0
+        n_named = len(wanted.intersection(map(fold, rows[find_header(rows, wanted)])))
+        return n_named, (width > 1) * count * (1 if separator in likely else space_weight)
 
-    return max(SEPARATORS, key=merit)
+    return max(likely + " ", key=merit)
+
+
+def _blanks_as_spaces(line: str) -> str:
+    """Where spaces part the columns, so does any run of spaces and tabs."""
+    return line.replace("\t", " ").strip() + "\n"
 
 
 def _conversions(names: list[str], spellings: Mapping[int, Spelling]) -> pyarrow.csv.ConvertOptions:
     """Plain numbers are converted as they are parsed, which spares holding them as text."""
-    types = dict.fromkeys(names, pa.string())
-    plain = {column: spelling for column, spelling in spellings.items() if spelling.plain}
-    if not plain:
-        return pyarrow.csv.ConvertOptions(column_types=types)
-    first = next(iter(plain.values()))
-    types |= {names[column]: pa.float64() for column, spelling in plain.items() if spelling == first}
+    plain = {names[column]: spelling for column, spelling in spellings.items() if spelling.plain}
+    first = next(iter(plain.values()), Spelling(Holds.NUMBER, ()))
+    types = {name: pa.float64() if plain.get(name) == first else pa.string() for name in names}
     return pyarrow.csv.ConvertOptions(column_types=types, null_values=first.missing, decimal_point=first.decimal)
 
 
 def _has_doubtful_quotes(cells: pa.Array) -> bool:
     """Arrow lets a quote run on to the end of the file, and does not see one that follows a space."""
-    if cells.type != pa.string():
-        return False
     return holds_any(cells, b"\n", b"\r") or (holds_any(cells, b'"') and count_matches(cells, '^ +"') > 0)

@@ -7,8 +7,7 @@ import pyarrow.compute as pc
 
 from jaxtree.files.cells import count_matches
 
-# A leading zero would be lost, and so would the last digits of a number above 2^53.
-CODE = r"^(0\d+|9\d{15}|\d{17,})$"
+CODE = r"^(0\d+|9\d{18}|\d{20,})$"  # a number would lose the leading zero, or need more than int64
 MARK = r"[.,]\d"
 
 _SYMBOL = "[$€£¥₹₩%°]"
@@ -39,11 +38,11 @@ def parse(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
     return pc.replace_substring(pc.replace_substring_regex(cells, group, ""), decimal, ".").cast(pa.float64())
 
 
-def parse_plain(cells: pa.Array) -> pa.Array | None:
-    """float64, if every cell is a number as programs write them."""
+def parse_plain(cells: pa.Array, dtype: str = "float64") -> pa.Array | None:
+    """The numbers, if every cell is one as programs write them."""
     try:
-        cells[:16].cast(pa.float64())  # a cast is slow to fail, since it goes through every cell first
-        return cells.cast(pa.float64())
+        cells[:16].cast(dtype)  # a cast is slow to fail, since it goes through every cell first
+        return cells.cast(dtype)
     except pa.ArrowInvalid:
         return None
 
@@ -67,6 +66,12 @@ def likely_decimals(cells: pa.Array, unit: str) -> str:
 
 def first_code(cells: pa.Array) -> str | None:
     lengths = pc.binary_length(cells)
-    suspects = pc.or_(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 15))
-    cells = cells.filter(suspects)
-    return cells.filter(pc.match_substring_regex(cells, CODE))[0].as_py() if count_matches(cells, CODE) else None
+    suspects = cells.filter(
+        pc.or_(pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1)), pc.greater(lengths, 18))
+    )
+    return next(iter(suspects.filter(pc.match_substring_regex(suspects, CODE))[:1].to_pylist()), None)
+
+
+def any_long(cells: pa.Array) -> bool:
+    """Whether there is a whole number that float64 might round: one from 9e15, just below 2^53."""
+    return count_matches(cells.filter(pc.greater(pc.binary_length(cells), 15)), r"^ *-?(9\d{15}|\d{17,19}) *$") > 0

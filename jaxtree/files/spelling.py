@@ -6,8 +6,10 @@ from enum import StrEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxtree.files import dates, durations, numbers
-from jaxtree.files.cells import BLANK, NO_VALUE, clean, count_matches, holds_any
+from jaxtree.data.contents import BLANK, NO_VALUE
+from jaxtree.files import numbers, times
+from jaxtree.files.cells import clean, count_matches, holds_any
+from jaxtree.files.options import ReadError
 
 STRAY_SHARE = 0.1  # up to this share of other cells among numbers or dates is a mistake, and not a column of text
 FEW_WORDS = 3  # so are this many different words, however frequent, among more than
@@ -42,48 +44,41 @@ class Spelling:
     missing: tuple[str, ...]
     decimal: str = "."
     unit: str = ""
-    day_format: str = dates.ISO
+    day_format: str = times.ISO
     zoned: bool = False
     lacks_seconds: bool = False
+    long: bool = False  # whole numbers that need int64
 
-    doubt: str = field(default="", compare=False)  # an ambiguity, which is an error unless later cells settle it
+    doubt: ReadError | None = field(default=None, compare=False)  # an ambiguity, unless later cells settle it
     note: str = field(default="", compare=False)  # why cells that look like numbers are text
     unmarked: bool = field(default=False, compare=False)  # only whole numbers were seen, so `decimal` is untried
     may_be_codes: bool = field(default=False, compare=False)  # and a leading zero would make them text
     plain: bool = field(default=False, compare=False)  # numbers that a CSV parser can convert by itself
     words: tuple[str, ...] | None = field(default=None, compare=False)  # all that was seen, if that is very little
 
-    @property
-    def type(self) -> pa.DataType:
-        types = {Holds.NUMBER: pa.float64(), Holds.BOOL: pa.bool_(), Holds.DURATION: durations.TYPE}
-        return dates.arrow_type(self.zoned) if self.holds is Holds.DATE else types.get(self.holds, pa.string())
-
     def parse(self, cells: pa.Array) -> tuple[pa.Array, int | None]:
         """The values, and the position of the first cell that is neither a value nor missing."""
-        if self.plain_syntax and (values := numbers.parse_plain(cells)) is not None:
+        is_plain = (self.holds, self.decimal, self.missing) == (Holds.NUMBER, ".", NO_VALUE) and self.unit != "%"
+        if is_plain and not self.long and (values := numbers.parse_plain(cells)) is not None:
             return values, None
         cells = clean(cells, self.missing)
         values = self.convert(cells)
-        if values.null_count == cells.null_count:
-            return values, None
-        return values, pc.index(pc.and_(values.is_null(), cells.is_valid()), True).as_py()
-
-    @property
-    def plain_syntax(self) -> bool:
-        return self.holds is Holds.NUMBER and (self.decimal, self.missing) == (".", NO_VALUE) and self.unit != "%"
+        strays = pc.indices_nonzero(pc.and_(values.is_null(), cells.is_valid()))
+        return values, strays[0].as_py() if strays else None
 
     def convert(self, cells: pa.Array) -> pa.Array:
         """Clean cells as values, null where they are not."""
         match self.holds:
+            case Holds.NUMBER if self.long:
+                return numbers.parse_plain(cells, "int64") or pa.nulls(len(cells), pa.int64())
             case Holds.NUMBER:
                 return numbers.parse(cells, self.decimal, self.unit)
             case Holds.DATE:
-                return dates.parse(cells, self.day_format, self.zoned)
+                return times.parse_dates(cells, self.day_format, self.zoned)
             case Holds.DURATION:
-                return durations.parse(cells, self.lacks_seconds)
+                return times.parse_durations(cells, self.lacks_seconds)
             case Holds.BOOL:
-                word = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "0", "true", "1"]))
-                return pc.greater(word, 1)
+                return pc.greater(pc.index_in(pc.ascii_lower(cells), pa.array(["false", "0", "true", "1"])), 1)
         return cells
 
     def is_open_to(self, cells: pa.Array) -> bool:
@@ -94,7 +89,7 @@ class Spelling:
             return True
         if self.holds is Holds.TEXT and self.words is not None:
             return not set(self.words).issuperset(clean(cells.unique(), self.missing).drop_null().to_pylist())
-        return bool(self.doubt)
+        return bool(self.doubt) or (self.unmarked and not self.long and numbers.any_long(cells))
 
 
 def guess(cells: pa.Array, hints: Hints) -> Spelling:
@@ -136,14 +131,12 @@ def _resembling(values: pa.Array, spelling: Spelling) -> pa.Array:
     if spelling.holds is Holds.NUMBER:
         others = (numbers.parse(values, mark, unit) for mark in ".," for unit in {spelling.unit, ""})
         return pc.coalesce(*others).is_valid()
-    return pc.or_(fitting, dates.shaped(values)) if spelling.holds is Holds.DATE else fitting
+    return pc.or_(fitting, pc.match_substring_regex(values, times.SHAPE)) if spelling.holds is Holds.DATE else fitting
 
 
 def _mostly(values: pa.Array, fitting: pa.Array, spelling: Spelling) -> bool:
-    if not fitting.false_count:
-        return True
-    if spelling.holds is Holds.BOOL:
-        return False
+    if not fitting.false_count or spelling.holds is Holds.BOOL:
+        return not fitting.false_count
     if fitting.false_count <= max(1, STRAY_SHARE * len(values)):
         return fitting.true_count > fitting.false_count
     n_words, n_values = (len(values.filter(mask).unique()) for mask in (pc.invert(fitting), fitting))
@@ -164,26 +157,28 @@ def _as_number(values: pa.Array, hints: Hints) -> Spelling:
     spelling = Spelling(Holds.NUMBER, NO_VALUE + hints.missing, decimal or ".", unit)
     marked = marked.filter(spelling.convert(marked).is_valid())
     if not len(marked):
-        return replace(spelling, unmarked=True, may_be_codes=not hints.holds)
+        long = numbers.any_long(values) and numbers.parse_plain(values, "int64") is not None
+        return replace(spelling, long=long, unmarked=True, may_be_codes=not hints.holds)
     if not decimal and (count_matches(marked, ",") or not hints.points_are_decimal):
-        doubt = f"The mark in {marked[0].as_py()!r} may be a decimal mark or part thousands."
-        return replace(spelling, doubt=f'{doubt} Say which is the decimal mark, with --decimal "." or --decimal ",".')
+        doubt = f"The mark in {marked[0].as_py()!r} may be a decimal mark or part thousands. Write numbers as 1234.5."
+        return replace(spelling, doubt=ReadError(doubt, 'the decimal mark, as --decimal "." or --decimal ","'))
     plain = count_matches(values, rf"^[-+]?\d*[{spelling.decimal}]?\d*([eE][-+]?\d+)?$") == len(values)
     return replace(spelling, plain=plain)
 
 
 def _as_date(values: pa.Array, hints: Hints) -> Spelling:
-    formats = dates.likely_formats(values, hints.date_order) or [dates.ISO]
-    formats = [name for name in formats if dates.order(name) == hints.date_order] or formats
-    spelling = Spelling(Holds.DATE, NO_VALUE + hints.missing, day_format=formats[0], zoned=dates.is_zoned(values))
-    if len(orders := {dates.order(name) for name in formats}) > 1:
+    formats = times.likely_formats(values, hints.date_order) or [times.ISO]
+    formats = [name for name in formats if times.order(name) == hints.date_order] or formats
+    spelling = Spelling(Holds.DATE, NO_VALUE + hints.missing, day_format=formats[0], zoned=times.is_zoned(values))
+    if len(orders := {times.order(name) for name in formats}) > 1:
         choices = " or ".join(f"--date-order {order}" for order in sorted(orders))
-        return replace(spelling, doubt=f"Dates like {values[0].as_py()!r} do not show which is the day. Add {choices}.")
+        doubt = f"Dates like {values[0].as_py()!r} do not show which is the day. Write them as 2024-01-31."
+        return replace(spelling, doubt=ReadError(doubt, choices))
     return spelling
 
 
 def _as_duration(values: pa.Array, hints: Hints) -> Spelling:
-    return Spelling(Holds.DURATION, NO_VALUE + hints.missing, lacks_seconds=durations.lack_seconds(values))
+    return Spelling(Holds.DURATION, NO_VALUE + hints.missing, lacks_seconds=times.lack_seconds(values))
 
 
 def _as_bool(values: pa.Array, hints: Hints) -> Spelling:

@@ -2,63 +2,29 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
-from typing import TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxtree.files.cells import clean
-from jaxtree.files.formats import blaming, open_source
-from jaxtree.files.names import find_columns
-from jaxtree.files.options import ReadOptions
-from jaxtree.files.source import Source
+from jaxtree.files.formats import TableFile
+from jaxtree.files.options import ReadError
 from jaxtree.files.spelling import Hints, Holds, Spelling, decimal_shown, guess
 
 DECIMAL_ROWS = 50  # rows of every column that are searched for the file's decimal mark
 HELD_BYTES = 1 << 30  # `scan` keeps a table of up to this size, so that it is parsed only once
 
-Summary = TypeVar("Summary")
-
-
-class TableFile:
-    """An opened file, whose columns are named but not yet typed."""
-
-    def __init__(self, data: str | PathLike[str], options: ReadOptions) -> None:
-        self.data, self.options = data, options
-        with blaming(data, options):
-            self.source: Source = open_source(data, options)
-            self.names = self.source.names
-
-    def find(self, wanted: Sequence[str]) -> list[int]:
-        """The position of each of these columns."""
-        with blaming(self.data, self.options):
-            looks_like_data = self.source.untyped and any(name.isdigit() for name in self.names)
-            return find_columns(wanted, self.names, " If that row is data, add --no-header." if looks_like_data else "")
-
-    def select(self, columns: Mapping[str, int], holds: Mapping[str, Holds] | None = None) -> "Reader":
-        """Read the columns at these positions under these names. What `holds` does not say of them is guessed."""
-        with blaming(self.data, self.options):
-            return Reader(self, columns, holds or {})
-
 
 class Reader:
-    """Types are guessed from the first rows, and revised if later ones disagree, so they are settled after one pass."""
+    """Types that `holds` does not give are guessed from the first rows, and settled by the rest in one pass."""
 
     def __init__(self, file: TableFile, columns: Mapping[str, int], holds: Mapping[str, Holds]) -> None:
         self._file, self._columns, self._holds = file, dict(columns), holds
-        source, options = file.source, file.options
-        head = {name: source.head.column(at) for name, at in columns.items()}
-        self._types = {name: cells.type for name, cells in head.items()}
-        self._evidence = {
-            name: cells.cast(pa.string())
-            for name, cells in head.items()
-            if file.names[columns[name]] in source.untyped or _needs_parsing(cells.type, holds.get(name))
-        }
-        hints = self._file_hints()
-        orders = {name: options.date_order or options.usual_date_order.get(name) for name in self._evidence}
-        self._hints = {name: replace(hints, holds=holds.get(name), date_order=order) for name, order in orders.items()}
-        self.spellings = {name: guess(cells, self._hints[name]) for name, cells in self._evidence.items()}
+        self._head = {name: file.source.head.column(at) for name, at in columns.items()}
+        self._evidence = {name: cells.cast(pa.string()) for name, cells in self._head.items() if self._is_parsed(name)}
+        self._hints = self._file_hints()
+        self.spellings = {name: self._guess(name, cells) for name, cells in self._evidence.items()}
         self._settled = not self.spellings
         self._stale = False  # whether a batch of this pass was read by a spelling that has since changed
         self._held: list[pa.RecordBatch] | None = None
@@ -67,25 +33,22 @@ class Reader:
     def schema(self) -> pa.Schema:
         """The schema of every batch. For a text file, finding it takes a pass over the rows."""
         if not self._settled:
-            for _ in self._pass():
-                pass
-        types = {name: _kept_type(declared, self._holds.get(name)) for name, declared in self._types.items()}
-        return pa.schema(types | {name: spelling.type for name, spelling in self.spellings.items()})
+            self.scan(len)
+        return pa.schema({name: self._values(name, cells[:0], 0).type for name, cells in self._head.items()})
 
-    def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    def batches(self, names: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """Every row of these columns, or of all, in the file's order. Each call starts again from the first."""
-        schema, names = self.schema, list(names or self._columns)
-        schema = pa.schema(map(schema.field, names))
-        batches = self._pass(names) if self._held is None else (batch.select(names) for batch in self._held)
-        return (pa.record_batch(batch.columns, schema=schema) for batch in batches)
+        if not self._settled:
+            self.scan(len)
+        names = list(names or self._columns)
+        return self._pass(names) if self._held is None else (batch.select(names) for batch in self._held)
 
-    def scan(self, summarise: Callable[[pa.RecordBatch], Summary], names: Sequence[str] | None = None) -> list[Summary]:
-        """A summary of each batch, which has these columns at least. It takes the pass that settles the types, and
-        another only if the first rows were misleading."""
+    def scan(self, summarise: Callable[[pa.RecordBatch], Any], names: Sequence[str] = ()) -> list[Any]:
+        """A summary of each batch, which has these columns at least. Misleading first rows cost a second pass."""
         if self._settled and names:
             return list(map(summarise, self.batches(names)))
         summaries, held, n_bytes = [], [], 0
-        for batch in self._pass():
+        for batch in self._pass(list(self._columns)):
             summaries.append(summarise(batch))
             held.append(batch)
             n_bytes += batch.get_total_buffer_size()
@@ -97,29 +60,28 @@ class Reader:
         self._held = held if n_bytes <= HELD_BYTES else None
         return summaries
 
-    def _pass(self, names: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        names = names or list(self._columns)
+    def _pass(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         # A column that is wanted twice, once as text, has to come as text.
         ordered = sorted(self.spellings.items(), key=lambda item: not item[1].plain)
         spellings = {self._columns[name]: spelling for name, spelling in ordered}
         positions = [self._columns[name] for name in names]
         n_rows, self._stale = 0, False
-        with blaming(self._file.data, self._file.options):
+        with self._file.blamed():
             for arrays in self._file.source.batches(positions, spellings):
                 if not self._settled:
                     self._refuse_second_header(dict(zip(positions, arrays, strict=True)), n_rows)
                 columns = zip(names, arrays, strict=True)
-                batch = pa.record_batch({name: self._values(name, cells, n_rows) for name, cells in columns})
-                n_rows += batch.num_rows
-                yield batch
+                yield pa.record_batch({name: self._values(name, cells, n_rows) for name, cells in columns})
+                n_rows += len(arrays[0])
             for name, spelling in self.spellings.items():
                 if spelling.doubt:
-                    raise ValueError(f"Column {name!r} is ambiguous. {spelling.doubt}")
+                    raise ReadError(f"Column {name!r} is ambiguous. {spelling.doubt}", spelling.doubt.flags)
         self._settled = True
 
     def _refuse_second_header(self, columns: Mapping[int, pa.Array], n_before: int) -> None:
         """Files that were joined end to end have one, and among text it would pass for a row."""
-        if len(columns) < 2 or any(cells.type != pa.string() for cells in columns.values()):
+        is_text = all(cells.type == pa.string() for cells in columns.values())
+        if len(columns) < 2 or not is_text or self._file.names[0].isdigit():
             return
         rows = None
         for position, cells in columns.items():
@@ -138,29 +100,35 @@ class Reader:
         cells = cells.cast(pa.string())
         values, stray = spelling.parse(cells)
         if not self._settled and (stray is not None or spelling.is_open_to(cells)):
-            revised = self._revise(name, cells[max(0, len(self._file.source.head) - n_before) :])
-            self._stale |= n_before > 0 and revised != spelling
-            values, stray = revised.parse(cells)
+            self._revise(name, cells[max(0, len(self._file.source.head) - n_before) :])
+            self._stale |= n_before > 0 and self.spellings[name] != spelling
+            values, stray = self.spellings[name].parse(cells)
         if stray is not None:
-            raise ValueError(self._stray_message(name, cells[stray].as_py(), n_before + stray + 1))
+            raise self._stray_error(name, cells[stray].as_py()[:80], n_before + stray + 1)
         return values
 
-    def _revise(self, name: str, cells: pa.Array) -> Spelling:
+    def _is_parsed(self, name: str) -> bool:
+        """Text in a file that has types stays text, unless it is said to hold something else."""
+        is_converted = self._holds.get(name, Holds.TEXT) is not Holds.TEXT and _is_text(self._head[name].type)
+        return is_converted or self._file.names[self._columns[name]] in self._file.source.untyped
+
+    def _guess(self, name: str, cells: pa.Array) -> Spelling:
+        order = self._file.options.date_order or self._file.options.usual_date_order.get(name)
+        return guess(cells, replace(self._hints, holds=self._holds.get(name), date_order=order))
+
+    def _revise(self, name: str, cells: pa.Array) -> None:
         """Guess again, with these cells beside those that were seen before."""
         evidence = pa.concat_arrays([self._evidence[name], cells])
-        before, self.spellings[name] = self.spellings[name], guess(evidence, self._hints[name])
+        before, self.spellings[name] = self.spellings[name], self._guess(name, evidence)
         if not (before.doubt and self.spellings[name].doubt):  # cells that settle nothing need not pile up
             self._evidence[name] = evidence
-        return self.spellings[name]
 
-    def _stray_message(self, name: str, cell: str, row: int) -> str:
+    def _stray_error(self, name: str, cell: str, row: int) -> ReadError:
         spelling = self.spellings[name]
         holds = f"{spelling.holds}s in {spelling.unit}" if spelling.unit else f"{spelling.holds}s"
-        advice = "" if name in self._holds else f" If the column is text, add --text {name!r}."
-        return (
-            f"Column {name!r} holds {holds}, but row {row:,} of the data has {cell[:80]!r}. "
-            f"Correct it, or if it stands for no value, add --missing {cell.strip()[:80]!r}.{advice}"
-        )
+        problem = f"Column {name!r} holds {holds}, but row {row:,} of the data has {cell!r}. Correct it."
+        as_text = "" if name in self._holds else f", or --text {name!r} if the column is text"
+        return ReadError(problem, f"--missing {cell.strip()!r} if it stands for no value{as_text}")
 
     def _file_hints(self) -> Hints:
         """A column like 1,234 does not show its decimal mark, so it takes the other columns', if they agree."""
@@ -174,29 +142,15 @@ class Reader:
 
 def _is_text(declared: pa.DataType) -> bool:
     declared = declared.value_type if pa.types.is_dictionary(declared) else declared
-    return declared in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _needs_parsing(declared: pa.DataType, holds: Holds | None) -> bool:
-    return holds not in (None, Holds.TEXT) and _is_text(_kept_type(declared, None))
-
-
-def _kept_type(declared: pa.DataType, holds: Holds | None) -> pa.DataType:
-    if (holds is Holds.TEXT and not _is_text(declared)) or declared in (pa.binary(), pa.large_binary()):
-        return pa.string()
-    if declared == pa.string_view():  # which Arrow cannot filter
-        return pa.large_string()
-    return pa.duration("ns") if pa.types.is_time(declared) else declared
+    return declared in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
 def _kept(name: str, cells: pa.Array, holds: Holds | None) -> pa.Array:
-    """A column that has a type of its own. A time of day becomes the time since midnight, which can be compared."""
-    wanted = _kept_type(cells.type, holds)
-    if pa.types.is_time(cells.type) and pa.types.is_duration(wanted):
-        cells = cells.cast(pa.time64("ns")).cast(pa.int64())
-    elif holds is Holds.TEXT and pa.types.is_fixed_size_binary(getattr(cells.type, "storage_type", cells.type)):
-        return pa.array([cell and str(cell) for cell in cells.to_pylist()], wanted)  # a UUID or a hash
+    """A column that has a type of its own. Bytes become text, and so do views of it, which Arrow cannot filter."""
+    if holds is Holds.TEXT and pa.types.is_fixed_size_binary(getattr(cells.type, "storage_type", cells.type)):
+        return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())  # a UUID or a hash
+    is_raw = cells.type in (pa.string_view(), pa.binary(), pa.large_binary())
     try:
-        return cells if cells.type == wanted else cells.cast(wanted)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"Column {name!r} cannot be read ({error}). Leave it out with --ignore {name!r}.") from error
+        return cells.cast(pa.large_string()) if is_raw or (holds is Holds.TEXT and not _is_text(cells.type)) else cells
+    except pa.ArrowException as error:
+        raise ReadError(f"Column {name!r} cannot be read ({error}). Drop it.", f"--ignore {name!r}") from error
