@@ -103,7 +103,8 @@ def fits(part, device, folder):
         "plain": DecisionTreeClassifier(**options).fit(X, y),
         "binned": DecisionTreeClassifier(**options).fit(binned),
         "weighted": DecisionTreeClassifier(**options).fit(X, y, weight),
-        "cv": cart.fit(X, y, weight),
+        "cv": cart.fit(X.drop(columns="batch"), y, weight),  # a split on that noise would be pruned with all below it
+        "holdout": DecisionTreeRegressor(ccp_alpha="holdout", **options).fit(X[["lossy", "few"]], amount, weight),
         "poisson": DecisionTreeRegressor(criterion="poisson", **options).fit(X, amount, weight),
         "c45": C45Classifier(**options).fit(X, y),
         "file": DecisionTreeClassifier(**options).fit(folder / f"frame{part}", "y", "weight"),
@@ -213,7 +214,7 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain", "binned", "weighted", "cv", "poisson", "c45", "raised", "not raised", "file"]
+    "name", ["plain", "binned", "weighted", "cv", "holdout", "poisson", "c45", "raised", "not raised", "file"]
 )
 def test_every_process_grows_the_one_device_tree(cluster, alone, name):
     assert alone[name].tree_.node_count > 3
