@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -60,6 +60,7 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "min_samples_branch": (real(0),),
     "pruned": (BOOL,),
     "subtree_raising": (BOOL,),
+    "warm_start": (BOOL,),
     "max_bins": (one_of("auto"), whole(2), NONE),
     "categorical_features": (
         one_of("from_dtype"),
@@ -76,7 +77,14 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
 def check(values: Mapping[str, Any], allowed: Mapping[str, tuple[Allowed, ...]] = ALLOWED) -> None:
     for name, value in values.items():
         if name in allowed and not any(option.test(value) for option in allowed[name]):
-            raise ValueError(f"{name} must be {' or '.join(option.words for option in allowed[name])}, not {value!r}.")
+            refuse(f"{name} must be {' or '.join(option.words for option in allowed[name])}, not {value!r}.")
+
+
+def refuse(message: str) -> NoReturn:
+    """Raise scikit-learn's error for a parameter, which is a ValueError and a TypeError. It has no public module."""
+    from sklearn.utils._param_validation import InvalidParameterError
+
+    raise InvalidParameterError(message)
 
 
 def comparable(values: Mapping[str, Any]) -> dict[str, Any]:

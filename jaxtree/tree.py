@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, wraps
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _derived(compute: Callable[["Tree"], np.ndarray]) -> "cached_property[np.ndarray]":
+def derived(compute: Callable[[Any], np.ndarray]) -> "cached_property[np.ndarray]":
     """An array that is worked out on first use, and is as read-only as those that it comes from."""
     return cached_property(wraps(compute)(lambda tree: _read_only(compute(tree))))
 
@@ -96,39 +97,39 @@ class Tree:
         """`output` in scikit-learn's shape, [nodes, 1, outputs]."""
         return self.output[:, None, :]
 
-    @_derived
+    @derived
     def children_left(self) -> np.ndarray:
         return np.where(self.is_leaf, NO_CHILD, self.first_child)
 
-    @_derived
+    @derived
     def children_right(self) -> np.ndarray:
         """Each node's last child. A multiway node has more between this and `children_left`."""
         return np.where(self.is_leaf, NO_CHILD, self.first_child + self.n_children - 1)
 
-    @_derived
+    @derived
     def is_leaf(self) -> np.ndarray:
         return self.kind == LEAF
 
-    @_derived
+    @derived
     def vote(self) -> np.ndarray:
         """The index of each node's heaviest class; of several, the first."""
         return self.output.argmax(1)
 
-    @_derived
+    @derived
     def first_child(self) -> np.ndarray:
         return 1 + ragged.offsets(self.n_children)[:-1]
 
-    @_derived
+    @derived
     def parent(self) -> np.ndarray:
         """Each node's parent; -1 for the root."""
         return np.concatenate([[-1], ragged.owners(self.n_children)])
 
-    @_derived
+    @derived
     def level_start(self) -> np.ndarray:
         """Node `i` owns `level[level_start[i] : level_start[i + 1]]`."""
         return ragged.offsets(self.n_levels)
 
-    @_derived
+    @derived
     def depth_start(self) -> np.ndarray:
         """The nodes at depth `d` are `range(depth_start[d], depth_start[d + 1])`."""
         starts = [0, 1]
@@ -141,7 +142,7 @@ class Tree:
         """The start and stop of the nodes at each depth below the root, from the top down."""
         return list(pairwise(self.depth_start[1:].tolist()))
 
-    @_derived
+    @derived
     def depth(self) -> np.ndarray:
         return ragged.owners(np.diff(self.depth_start))
 
@@ -175,11 +176,15 @@ class Tree:
 
     def importances(self, n_features: int) -> np.ndarray:
         """Each feature's share of the decrease in weighted impurity."""
+        totals = self.decreases(n_features)
+        return totals / (totals.sum() or 1.0)
+
+    def decreases(self, n_features: int) -> np.ndarray:
+        """How much the splits on each feature lower the impurity, with each node weighted by its share of the root."""
         cost = self.impurity * (self.weighted_n_node_samples / self.weighted_n_node_samples[0])
         decrease = cost - np.bincount(self.parent[1:], cost[1:], self.node_count)
         inner = ~self.is_leaf
-        totals = np.bincount(self.feature[inner], np.maximum(decrease[inner], 0), n_features)
-        return totals / (totals.sum() or 1.0)
+        return np.bincount(self.feature[inner], np.maximum(decrease[inner], 0), n_features).astype(float)
 
 
 LEAF_FIELDS: dict[str, np.generic] = {

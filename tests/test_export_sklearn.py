@@ -109,3 +109,15 @@ def test_onnxruntime_predicts_the_same(wine):
     labels, shares = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
     assert_array_equal(labels, model.predict(X))
     assert_allclose(shares, model.predict_proba(X), atol=1e-6)
+
+
+def test_scikit_learn_draws_the_copy(wine):
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    model = DecisionTreeClassifier(max_depth=2, class_weight="balanced").fit(*wine)
+    copy = to_sklearn(model)
+    assert (copy.max_depth, copy.class_weight) == (2, "balanced")
+    assert tree.export_text(copy).count("class:") == model.get_n_leaves()
+    ax = FigureCanvasAgg(Figure()).figure.subplots()
+    assert "samples = 178" in tree.plot_tree(copy, ax=ax)[0].get_text()

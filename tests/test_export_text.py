@@ -1,5 +1,6 @@
 """The exports that people read: text, dicts, rules, dot and the notebook's HTML."""
 
+import io
 import json
 import re
 import shutil
@@ -16,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 import jaxtree
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
-EXPORTS = ["export_text", "export_rules", "export_graphviz", "export_sql", "to_dict"]
+EXPORTS = ["export_text", "export_rules", "export_graphviz", "to_dict"]
 AWKWARD = ["<b>&lt;", 'say "x"', "back\\Nslash", "{a|b}", "高级", "$1 to $2"]
 
 
@@ -54,6 +55,27 @@ def test_text_says_where_it_was_cut(iris):
     assert "`-- length > 2.45 -> versicolor  (50% of 100 rows) ...\n" in text and "depth 1 of 2" in text
     with pytest.raises(ValueError, match="max_depth"):
         jaxtree.export_text(iris, max_depth=-1)
+
+
+def test_text_takes_scikit_learns_arguments(iris):
+    names = {"feature_names": np.array(["L", "W"]), "class_names": list("abc")}
+    lines = jaxtree.export_text(iris, spacing=2, decimals=1, show_weights=True, **names).splitlines()
+    assert lines[3] == "   |- W <= 1.8 -> b  (90.7% of 54 rows, weights [0, 49, 5])"
+    for name in names:
+        with pytest.raises(ValueError, match=f"{name} must hold"):
+            jaxtree.export_text(iris, **{name: ["x"]})
+
+
+def test_dot_takes_scikit_learns_arguments(iris, tmp_path):
+    options = {"impurity": True, "node_ids": True, "proportion": True, "label": "root", "filled": False}
+    options |= {"rotate": True, "leaves_parallel": True, "special_characters": True, "fontname": 'a"b'}
+    dot = jaxtree.export_graphviz(iris, **options)
+    assert r"predicts setosa\ngini 0.667\n100% of all rows, 33.3% in this class\nnode #0" in dot
+    assert r'"virginica\n0.0425\n30.7% of all rows, 97.8% in this class\n#4", fillcolor="white"' in dot
+    assert all(part in dot for part in ("rankdir=LR", "{rank=same; 1; 3; 4}", "≤ 2.45", r'fontname="a\"b"'))
+    assert jaxtree.export_graphviz(iris, out_file=tmp_path / "tree.dot", **options) is None
+    assert jaxtree.export_graphviz(iris, file := io.StringIO(), **options) is None
+    assert (tmp_path / "tree.dot").read_text("utf-8") == file.getvalue() == dot
 
 
 def test_precision_never_rounds_whole_numbers():

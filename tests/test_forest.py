@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from checks import assert_same_tree, check_tree
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -151,3 +152,54 @@ EXEMPT = {
 @parametrize_with_checks([RandomForestClassifier(8), RandomForestRegressor(8)], expected_failed_checks=lambda _: EXEMPT)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [RandomForestRegressor, RandomForestClassifier])
+def test_a_forest_grown_in_steps_is_the_forest_grown_at_once(kind, tmp_path):
+    X, y = mixed_table()
+    whole = kind(24, max_depth=3, oob_score=True, random_state=0).fit(X, y > 1)
+    kind(5, max_depth=3, warm_start=True, random_state=0).fit(X, y > 1).save(tmp_path / "model")
+    model = jaxtree.load(tmp_path / "model").set_params(n_estimators=24, oob_score=True).fit(X, y > 1)
+    for tree, twin in zip(model.trees_, whole.trees_, strict=True):
+        assert_same_tree(tree, twin)
+    assert model.oob_score_ == whole.oob_score_
+    with pytest.warns(UserWarning, match="does not fit new trees"):
+        model.set_params(random_state=1).fit(X, y > 1)
+    assert model.seeds_ == whole.seeds_
+
+
+def test_a_warm_start_takes_new_rows_but_not_what_the_old_trees_would_misread():
+    X, y = mixed_table()
+    model = RandomForestClassifier(3, warm_start=True, random_state=0).fit(X, y > 1).set_params(n_estimators=5)
+    for table, labels, fault in (X.replace("p", "z"), y > 1, "categories"), (X, np.digitize(y, [0, 1]), "classes"):
+        with pytest.raises(ValueError, match=fault):
+            model.fit(table, labels)
+    with pytest.raises(ValueError, match="same rows"):
+        model.set_params(oob_score=True).fit(X[:200], y[:200] > 1)
+    assert len(model) == 3
+    model.set_params(oob_score=False).fit(X[:200], y[:200] > 1)
+    assert [tree.weighted_n_node_samples[0] for tree in model.trees_] == [400] * 3 + [200] * 2
+    assert not hasattr(model, "estimators_samples_")
+    with pytest.raises(ValueError, match="below the 5 trees"):
+        model.set_params(n_estimators=4).fit(X, y > 1)
+
+
+def test_a_forest_is_a_sequence_of_its_trees():
+    model = RandomForestRegressor(3)
+    assert model and not hasattr(model, "estimator_")
+    model.fit(*mixed_table())
+    assert len(model) == 3 and type(model.estimator_) is jaxtree.DecisionTreeRegressor
+    assert [member.tree_ for member in model] == list(model.trees_)
+    assert model[-1].tree_ is model.trees_[2] and len(model[1:]) == 2
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+def test_a_member_grows_again_from_its_seed_and_its_sample(bootstrap):
+    X, y = mixed_table()
+    weight = np.arange(len(y)) % 4 > 0
+    model = RandomForestRegressor(2, max_features=1, bootstrap=bootstrap).fit(X, y, weight)
+    binned = jaxtree.bin_dataset(X, y, weight)
+    for member, rows in zip(model, model.estimators_samples_, strict=True):
+        assert len(rows) == weight.sum() and weight[rows].all()
+        again = clone(member).fit(binned, sample_weight=np.bincount(rows, minlength=len(y)))
+        assert_same_tree(again.tree_, member.tree_)

@@ -48,6 +48,15 @@ def test_a_tree_shows_its_splits_and_shares(petals):
     assert_allclose([share.get_width() / track.get_width() for share in shares], 1 / 3)
 
 
+def test_a_tree_takes_scikit_learns_arguments_and_the_figure_made_for_it(petals):
+    model, figure = DecisionTreeClassifier(max_depth=1).fit(*petals), pyplot.figure(figsize=(12, 8))
+    ax = jaxtree.plot_tree(model, feature_names=["L", "W"], class_names=list("abc"), filled=False, fontsize=9)
+    assert ax.figure is figure and {"L", "predicts a", "c"} <= set(texts(ax.texts))
+    assert max(text.get_fontsize() for text in ax.texts) == 9
+    assert {to_hex(patch.get_facecolor()) for patch in ax.patches if isinstance(patch, FancyBboxPatch)} == {"#ffffff"}
+    assert jaxtree.plot_tree(model).figure is not figure
+
+
 def test_a_box_says_what_its_numbers_are():
     X = pd.DataFrame({"gain": [0, 0, 0, 0, 1]})
     ax = jaxtree.plot_tree(DecisionTreeClassifier(class_weight={">50K": 4}).fit(X, ["<=50K"] * 3 + [">50K"] * 2))

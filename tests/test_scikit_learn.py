@@ -164,3 +164,28 @@ def test_the_report_accounts_for_each_level():
     assert {"bin", "grow"} <= report.stages.keys()
     assert [level.nodes for level in report.levels] == list(np.bincount(tree.depth))
     assert [level.rows for level in report.levels] == list(np.bincount(tree.depth, tree.n_node_samples))
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_tree_has_the_members_of_scikit_learns(criterion):
+    X, y, _ = numbers(criterion, gaps=0.15)
+    X = X.astype(np.float32)
+    models = [model.fit(X, y) for model in both(criterion, max_depth=3, min_samples_leaf=20)]
+    assert (models[0].max_features_, models[0].class_weight) == (4, None)
+    ours, theirs = (pickle.loads(pickle.dumps(model.tree_)) for model in models)
+    for name in ("capacity", "n_features", "n_outputs", "n_classes", "max_n_classes"):
+        assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_allclose(ours.compute_feature_importances(False), theirs.compute_feature_importances(False), atol=1e-12)
+    assert_array_equal(ours.compute_node_depths()[ours.apply(X)], theirs.compute_node_depths()[theirs.apply(X)])
+    our_nodes, their_nodes = (tree.decision_path(X).indices for tree in (ours, theirs))
+    splits = ~ours.is_leaf[our_nodes]
+    assert_array_equal(ours.missing_go_to_left[our_nodes[splits]], theirs.missing_go_to_left[their_nodes[splits]])
+    assert "samples = 1500" in rival.export_graphviz(models[0], filled=True)
+
+
+def test_an_invalid_parameter_raises_scikit_learns_error():
+    with pytest.raises(ValueError) as theirs:
+        rival.DecisionTreeClassifier(max_depth=0).fit([[0], [1]], [0, 1])
+    with pytest.raises(theirs.type, match="max_depth"):
+        DecisionTreeClassifier(max_depth=0).fit([[0], [1]], [0, 1])

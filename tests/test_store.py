@@ -43,7 +43,7 @@ def test_a_model_comes_back_whole(name, reloaded):
     model = getattr(jaxtree, name)(**{"n_estimators": 3} if "Forest" in name else {}).fit(X, y)
     model.target_name_, model.reading_ = "类别", {"encoding": None, "formats": {"day": ["%d/%m"]}}
     loaded, new = reloaded(model), make_new_rows(rng, 200, SPECS)
-    assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys()
+    assert type(loaded) is type(model) and vars(loaded).keys() == vars(model).keys() - {"_sampling"}
     assert loaded.get_params() == model.get_params()
     for attribute in ("schema_", "target_name_", "reading_"):
         assert getattr(loaded, attribute) == getattr(model, attribute)

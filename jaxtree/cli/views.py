@@ -48,7 +48,8 @@ def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output:
     elif kind == "pruning":
         axes = jaxtree.plot_pruning_path(one_tree(model, tree))
     else:
-        axes = jaxtree.plot_tree(one_tree(model, tree), **({} if max_depth is None else {"max_depth": max_depth}))
+        options: dict[str, Any] = {} if max_depth is None else {"max_depth": max_depth}
+        axes = jaxtree.plot_tree(one_tree(model, tree), **options)
     with atomic_write(output) as file:
         axes.figure.savefig(file, format=form, bbox_inches="tight")
 

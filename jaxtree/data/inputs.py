@@ -102,7 +102,7 @@ def follow_schema(
     if not by_name and X.shape[1] != len(schema):
         raise ValueError(f"X has {X.shape[1]} features, but {model_name} is expecting {len(schema)} features as input.")
     if schema.named and not by_name:
-        warnings.warn(f"X does not have valid feature names, but {model_name} was fitted with them.", stacklevel=4)
+        warnings.warn(f"X does not have valid feature names, but {model_name} was fitted with them.", stacklevel=5)
     if schema.is_numeric and (table := _as_numbers(X)) is not None:
         return table
     from jaxtree.data import frames

@@ -47,6 +47,9 @@ class Schema:
     def of_numbers(cls, n_features: int) -> "Schema":
         return cls(tuple(Column(f"x{index}") for index in range(n_features)), named=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "is_numeric"}
+
     def __len__(self) -> int:
         return len(self.columns)
 

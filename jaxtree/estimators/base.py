@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import wraps
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
@@ -16,6 +15,7 @@ from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
+from jaxtree.estimators.fitted_tree import FittedTree
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
 from jaxtree.intake.binning import Intake
@@ -91,8 +91,11 @@ class Estimator(BaseEstimator, ABC):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
                     weights, settings = self._weigh(data, weights), self._settings(data)
             # A fit that fails leaves the model as it was.
-            fitted = self._with_state({name: value for name, value in vars(self).copy().items() if name[-1] != "_"})
+            earlier = copy.copy(self)
+            fitted = self._with_state({name: value for name, value in vars(earlier).items() if name[-1] != "_"})
             fitted._describe(data)
+            if getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__():
+                fitted._resume(earlier)
             means = intake.placement, intake.workers, intake.report
             fitted._train(Training(data, weights, settings, *means, bool(self.verbose)))
         fitted.fit_report_ = intake.report
@@ -141,6 +144,9 @@ class Estimator(BaseEstimator, ABC):
 
     def _describe(self, data: BinnedDataset) -> None:
         self.schema_ = data.schema
+
+    def _resume(self, earlier: Self) -> None:
+        """Under `warm_start`, take over what `_train` is to add to."""
 
     @property
     def n_features_in_(self) -> int:
@@ -192,6 +198,10 @@ class Estimator(BaseEstimator, ABC):
                 f"{name} belongs to the fit and cannot be replaced. Cut a tree with prune, and join forests with "
                 "forest.estimators_ += other.estimators_."
             )
+        if name == "tree_":
+            value = FittedTree.of(value, self.schema_)
+        elif name == "trees_":
+            value = tuple(FittedTree.of(tree, self.schema_) for tree in value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -199,8 +209,6 @@ class Estimator(BaseEstimator, ABC):
         state = dict(super().__getstate__())
         if not isinstance(self.device, str):
             state["device"] = "auto"  # every device grows the same tree
-        if "schema_" in state:
-            state["schema_"] = replace(state["schema_"])  # without what predicting has cached
         if "fit_report_" in state:
             state["fit_report_"] = FitReport(device="", kernel="", threads=0)
         return state

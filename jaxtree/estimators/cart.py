@@ -63,11 +63,21 @@ def _feature_count(max_features: Any, n_features: int) -> int:
     return max(1, int(max_features * n_features))
 
 
-class DecisionTreeClassifier(SingleClassifier):
+class Cart(SingleTree):
+    _settings = cart_settings
+
+    max_features: float | str | None
+
+    @property
+    def max_features_(self) -> int:
+        """How many features each node draws."""
+        return _feature_count(self.max_features, self.n_features_in_)
+
+
+class DecisionTreeClassifier(Cart, SingleClassifier):
     """A CART tree of classes. The parameters are scikit-learn's, and those of docs/estimators.md."""
 
     _allowed: ClassVar = ALLOWED | {"criterion": CLASS_CRITERIA}
-    _settings = cart_settings
 
     def __init__(
         self,
@@ -94,11 +104,10 @@ class DecisionTreeClassifier(SingleClassifier):
         parameters.store(self, locals())
 
 
-class DecisionTreeRegressor(SingleTree, Regressor):
+class DecisionTreeRegressor(Cart, Regressor):
     """A CART tree whose leaves predict a mean. The parameters are scikit-learn's, and those of docs/estimators.md."""
 
     _allowed: ClassVar = ALLOWED | {"criterion": REGRESSION_CRITERIA}
-    _settings = cart_settings
 
     def __init__(
         self,

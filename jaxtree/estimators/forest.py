@@ -2,18 +2,19 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from numbers import Integral
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from jaxtree import parameters, predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import balance_classes
-from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
+from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
-from jaxtree.estimators.single import SingleTree
+from jaxtree.estimators.members import Members
+from jaxtree.estimators.sampling import Sampling
 from jaxtree.estimators.tasks import Classifier, Regressor
 from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
@@ -25,9 +26,6 @@ from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress
 from jaxtree.tree import Tree
 
-FEWEST_DRAWS = 10
-OUT_OF_BAG = "oob_score_", "oob_decision_function_", "oob_prediction_"
-
 FOREST_PARAMETERS = {
     "n_estimators": (whole(1),),
     "bootstrap": (BOOL,),
@@ -37,8 +35,7 @@ FOREST_PARAMETERS = {
 }
 
 
-class Forest(Estimator):
-    _member: ClassVar[type[SingleTree]]
+class Forest(Members):
     _settings = cart_settings
 
     n_estimators: int
@@ -47,45 +44,14 @@ class Forest(Estimator):
     oob_score: bool | Callable[[Any, Any], float]
     random_state: Any
     ccp_alpha: float
-    trees_: tuple[Tree, ...]
 
     @property
-    def estimators_(self) -> tuple[SingleTree, ...]:
-        """Each tree as a model of its own, which shares the forest's arrays. Assign to it to drop or to add trees."""
-        return self._members()
-
-    @estimators_.setter
-    def estimators_(self, members: Iterable[SingleTree]) -> None:
-        self._require_fit()
-        trees = tuple(map(self._tree_of, members))
-        if not trees:
-            raise ValueError("A forest needs at least one tree.")
-        # The out-of-bag results were those of the old trees.
-        state = {name: value for name, value in vars(self).items() if name not in OUT_OF_BAG}
-        self.__dict__ = state | {"trees_": trees, "n_estimators": len(trees)}
-
     @of_one_fit
-    def _members(self) -> tuple[SingleTree, ...]:
-        shared = {name: getattr(self, name) for name in self._member._get_param_names() if name != "class_weight"}
-        members = tuple(self._member(**shared) for _ in self.trees_)
-        described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
-        for member, tree in zip(members, self.trees_, strict=True):
-            member.__dict__.update(described, tree_=tree)
-        return members
-
-    def _tree_of(self, member: SingleTree) -> Tree:
-        if not isinstance(member, self._member):
-            raise TypeError(f"Each of estimators_ must be jaxtree's {self._member.__name__}, not {member!r}.")
-        member._require_fit()
-        self._require_same_meaning(member)
-        return member.tree_
-
-    def _require_same_meaning(self, other: Estimator) -> None:
-        """A tree knows columns, categories and classes only by their numbers."""
-        if other.schema_ != self.schema_:
-            raise ValueError("The trees of a forest must be fitted on the same columns, with the same categories.")
-        if not np.array_equal(getattr(other, "classes_", ()), getattr(self, "classes_", ())):
-            raise ValueError("The trees of a forest must be fitted on the same classes.")
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the positions in X of the rows that it drew."""
+        if (sampling := vars(self).get("_sampling")) is None:
+            raise AttributeError("estimators_samples_ is not kept by a model file, nor for trees of unlike samples.")
+        return sampling.rows(self.seeds_)
 
     @property
     @of_one_fit
@@ -110,48 +76,67 @@ class Forest(Estimator):
     def _outputs(self, block: np.ndarray) -> np.ndarray:
         return predict.mean_outputs(self.trees_, block)
 
+    def _resume(self, earlier: Self) -> None:
+        self._require_same_meaning(earlier)
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} is below the {len(earlier)} trees that warm_start=True keeps."
+            )
+        if self.n_estimators == len(earlier):
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        self.trees_ = earlier.trees_
+        self.seeds_ = earlier.seeds_
+
     def _train(self, training: Training) -> None:
-        data, weights, workers = training.data, training.weights, training.workers
+        data = training.data
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            raise ValueError("oob_score and max_samples need bootstrap=True.")
+        sampling = Sampling.of(data, training.weights, self.bootstrap, self.max_samples)
+        bootstrap = sampling.bootstrap()
+        old_trees = self.__dict__.pop("trees_", ())
+        old_seeds = self.__dict__.pop("seeds_", ())
+        drawn_alike = all(map(partial(_drew, data, bootstrap), old_trees, old_seeds))
+        if self.oob_score and not drawn_alike:
+            raise ValueError("With warm_start, oob_score needs every tree to be of the same rows and max_samples.")
+        seeds = self._new_seeds(old_seeds, data)
+        self.trees_ = (*old_trees, *self._grow(training, seeds, bootstrap))
+        self.seeds_ = (*old_seeds, *seeds)
+        self._sampling = sampling if drawn_alike else None
+        if bootstrap and self.oob_score:
+            self._vote_out_of_bag(training, bootstrap)
+
+    def _new_seeds(self, old: Sequence[int | None], data: BinnedDataset) -> list[int]:
+        """Under one `random_state`, a forest that is grown in steps gets those of the forest that is grown at once."""
         seeds = (mix(shared_seed(self.random_state, data.processes), np.arange(self.n_estimators)) >> 1).tolist()
-        bootstrap = self._bootstrap(data, weights)
+        taken = set(old)
+        return [seed for seed in seeds if seed not in taken][: self.n_estimators - len(old)]
+
+    def _grow(self, training: Training, seeds: list[int], bootstrap: Bootstrap | None) -> list[Tree]:
+        if not seeds:
+            return []
+        data, workers = training.data, training.workers
 
         def sample_of(seed: int) -> Sample:
-            return Sample.of(self._weigh_draws(data, bootstrap.counts(seed)) if bootstrap else weights, seed)
+            return Sample.of(self._weigh_draws(data, bootstrap.counts(seed)) if bootstrap else training.weights, seed)
 
         with training.report.stage("grow"), Progress(training.verbose, "growing", "trees", len(seeds)) as progress:
             trees = grow_forest(
                 data, training.settings, seeds, sample_of, training.placement, workers, progress.advance
             )
-        if self.ccp_alpha:
-            with training.report.stage("prune"):
-                trees = workers.map(lambda tree: prune_at(tree, self.ccp_alpha), trees)
-        self.trees_ = tuple(trees)
-        if bootstrap and self.oob_score:
-            outputs = out_of_bag(self.trees_, seeds, bootstrap, data, workers)
-            voted = ~np.isnan(outputs[:, 0])
-            if not voted.all():
-                warnings.warn(
-                    "Some rows are in every tree's sample, so oob_score_ leaves them out. Use more trees.", stacklevel=3
-                )
-            self._keep_out_of_bag(data, outputs, voted)
+        if not self.ccp_alpha:
+            return trees
+        with training.report.stage("prune"):
+            return workers.map(lambda tree: prune_at(tree, self.ccp_alpha), trees)
 
-    def _bootstrap(self, data: BinnedDataset, weights: np.ndarray | None) -> Bootstrap | None:
-        if not self.bootstrap:
-            if self.oob_score or self.max_samples is not None:
-                raise ValueError("oob_score and max_samples need bootstrap=True.")
-            return None
-        own, n_rows = data.processes.span(len(data))
-        weights = None if weights is None else data.processes.join(weights)
-        if self.max_samples is None or isinstance(self.max_samples, Integral):
-            return Bootstrap(n_rows, int(self.max_samples or n_rows), weights, own)
-        total = n_rows if weights is None else weights.sum()
-        n_draws = max(1, int(self.max_samples * total))
-        if n_draws < min(FEWEST_DRAWS, int(self.max_samples * n_rows)):
-            raise ValueError(
-                f"max_samples={self.max_samples} is a share of the total weight, {total:g}, so each tree would draw "
-                f"{n_draws} of {n_rows:,} rows. Give max_samples as a number of rows."
+    def _vote_out_of_bag(self, training: Training, bootstrap: Bootstrap) -> None:
+        seeds = cast(Sequence[int], self.seeds_)
+        outputs = out_of_bag(self.trees_, seeds, bootstrap, training.data, training.workers)
+        voted = ~np.isnan(outputs[:, 0])
+        if not voted.all():
+            warnings.warn(
+                "Some rows are in every tree's sample, so oob_score_ leaves them out. Use more trees.", stacklevel=4
             )
-        return Bootstrap(n_rows, n_draws, weights, own)
+        self._keep_out_of_bag(training.data, outputs, voted)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
         return counts.astype(np.int32)
@@ -165,6 +150,14 @@ class Forest(Estimator):
 
     @abstractmethod
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None: ...
+
+
+def _drew(data: BinnedDataset, bootstrap: Bootstrap | None, tree: Tree, seed: int | None) -> bool:
+    """Whether this bootstrap could have given the tree its rows. Another would seldom draw as many distinct ones."""
+    if seed is None:
+        return False
+    n_distinct = np.count_nonzero(bootstrap.counts(seed)) if bootstrap else len(data)
+    return bool(sum(data.processes.gather(n_distinct)) == tree.n_node_samples[0])
 
 
 class RandomForestClassifier(Forest, Classifier):
@@ -189,6 +182,7 @@ class RandomForestClassifier(Forest, Classifier):
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool | Callable[[Any, Any], float] = False,
+        warm_start: bool = False,
         class_weight: dict[Any, float] | str | None = None,
         random_state: Any = None,
         ccp_alpha: float = 0.0,
@@ -240,6 +234,7 @@ class RandomForestRegressor(Forest, Regressor):
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool | Callable[[Any, Any], float] = False,
+        warm_start: bool = False,
         random_state: Any = None,
         ccp_alpha: float = 0.0,
         categorical_split: str = "subset",

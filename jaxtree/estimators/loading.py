@@ -7,6 +7,7 @@ import numpy as np
 
 import jaxtree
 from jaxtree.estimators.base import Estimator
+from jaxtree.estimators.members import Members
 from jaxtree.store import checks, container, dataset, model
 
 MODELS = (
@@ -35,7 +36,11 @@ def _restore(document: dict[str, Any], arrays: list[np.ndarray]) -> Estimator:
     saved = model.restore(document, arrays)
     checks.require(saved.name in MODELS, "it holds an unknown kind of model")
     estimator = getattr(jaxtree, saved.name)(**saved.parameters)
+    estimator.schema_ = saved.fitted.pop("schema_")  # first, as the trees refer to it
     for name, value in saved.fitted.items():
-        vars(estimator)[name] = tuple(value) if name == "trees_" else value  # format 1 has a list
+        setattr(estimator, name, value)
+    if isinstance(estimator, Members):
+        seeds = estimator.__dict__.setdefault("seeds_", (None,) * len(estimator))  # format 1 has none
+        checks.require(len(seeds) == len(estimator), "its seeds do not match its trees")
     estimator._check_state()
     return estimator

@@ -48,6 +48,8 @@ class Classifier(ClassifierMixin, Estimator):
 
 
 class Regressor(RegressorMixin, Estimator):
+    class_weight = None  # as in scikit-learn, for code that reads it from any tree
+
     @of_one_fit
     def predict(self, X: Any) -> Predictions:
         return there.values() if (there := self._on_device(X)) else self._map_rows(self._outputs, X)[:, 0]

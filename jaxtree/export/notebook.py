@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree.export.cards import Cards
 from jaxtree.export.colors import bar
 from jaxtree.export.view import View
 from jaxtree.export.words import Wording
@@ -34,12 +35,12 @@ def to_html(model: Any) -> str:
 def _split(view: View, node: int, head: str) -> str:
     """Its tag stays open, for the children."""
     details = f'<details style="margin-left:1.4em"{" open" if view.tree.depth[node] < OPEN_DEPTH else ""}>'
-    rest = f"({escape(view.answer(node))}, {view.evidence(node)})"
+    rest = f"({escape(view.answer(node))}, {Cards(view).evidence(node)})"
     return f'{details}<summary style="display:list-item">{head} <span {FAINT}>{rest}</span></summary>'
 
 
 def _end(view: View, node: int, head: str) -> str:
-    answer, rest = escape(view.answer(node)), f"({view.evidence(node)})" + " ..." * (not view.tree.is_leaf[node])
+    answer, rest = escape(view.answer(node)), f"({Cards(view).evidence(node)})" + " ..." * (not view.tree.is_leaf[node])
     return f'<div style="margin-left:2.45em">{head} &rarr; <b>{answer}</b> <span {FAINT}>{rest}</span></div>'
 
 

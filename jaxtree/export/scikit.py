@@ -17,6 +17,10 @@ from jaxtree.tree import Tree
 
 FLOAT32_INTEGERS = 2**24  # from here on float32 skips whole numbers
 SPARE_BITS = (1 << 16) - 1  # of a float64's last bits, these are zero midway between two float32s
+SAME_MEANING = (
+    *("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf", "min_impurity_decrease"),
+    *("max_features", "max_leaf_nodes", "class_weight", "bootstrap", "max_samples"),
+)
 
 
 def to_sklearn(model: Any, X: Any = None) -> Any:
@@ -54,6 +58,7 @@ def _forest(model: Any, table: Table | None) -> Any:
     _fit_blank(twin, model)
     twin.estimators_ = [_single(member, table) for member in model.estimators_]
     twin.n_estimators = len(twin.estimators_)
+    vars(twin).pop("_n_samples", None)  # from which estimators_samples_ would make up rows that no tree drew
     return twin
 
 
@@ -62,6 +67,7 @@ def _fit_blank(twin: Any, model: Any) -> None:
     n_outputs = len(model.classes_) if is_classifier(model) else 1
     y = np.arange(n_outputs).repeat(2)  # a class of one row would be warned of
     twin.set_params(random_state=0).fit(np.zeros((len(y), model.n_features_in_), np.float32), y)
+    twin.set_params(**{name: value for name, value in model.get_params().items() if name in SAME_MEANING})
     if isinstance(criterion := getattr(model, "criterion", "gain_ratio"), str):
         twin.criterion = criterion if criterion in CRITERIA else "entropy"
 

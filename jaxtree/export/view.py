@@ -1,22 +1,21 @@
 """A fitted model of one tree, as the exports and plots see it."""
 
 import copy
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from jaxtree import parameters
 from jaxtree.data.schema import Schema
 from jaxtree.export.conditions import Condition, branches
-from jaxtree.export.words import amount, native, one_line, percent, value_text
+from jaxtree.export.words import amount, native, value_text
+from jaxtree.parameters import NONE, whole
 from jaxtree.predict import spreads
 from jaxtree.tree import LEAF, MULTIWAY, THRESHOLD, Tree
-
-SPREADS = {"poisson": "half Poisson deviance", "absolute_error": "mean absolute error"}  # what the impurity is
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,17 @@ class View:
             raise ValueError(f"A {type(model).__name__} has many trees. Pass one, such as model.estimators_[0].")
         known = [getattr(model, name, None) for name in ("classes_", "criterion", "target_name_")]
         return cls(model.tree_, model.schema_, *known)
+
+    def renamed(self, feature_names: Any, class_names: Any) -> "View":
+        """With these names, if any, in place of the model's own. `class_names=True` asks for its own too."""
+        view = self
+        if feature_names is not None:
+            names = _names("feature_names", feature_names, len(self.schema))
+            columns = tuple(replace(column, name=name) for column, name in zip(self.schema.columns, names, strict=True))
+            view = replace(view, schema=replace(self.schema, columns=columns))
+        if self.classes is not None and class_names is not None and not isinstance(class_names, bool):
+            view = replace(view, classes=np.array(_names("class_names", class_names, len(self.classes)), object))
+        return view
 
     @cached_property
     def class_rows(self) -> np.ndarray | None:
@@ -66,8 +76,7 @@ class View:
 
     def walk(self, max_depth: int | None = None) -> Iterator[tuple[int, Condition | None]]:
         """Each node down to `max_depth`, depth first, with the condition of the branch that leads to it."""
-        if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
-            raise ValueError(f"max_depth must be an integer from 0 or None, not {max_depth!r}.")
+        parameters.check({"max_depth": max_depth}, {"max_depth": (whole(0), NONE)})
         stack: list[tuple[int, Condition | None]] = [(0, None)]
         while stack:
             node, condition = stack.pop()
@@ -84,44 +93,6 @@ class View:
 
     def answer(self, node: int) -> str:
         return amount(self.prediction(node)) if self.classes is None else value_text(self.prediction(node))
-
-    def evidence(self, node: int) -> str:
-        """Such as `90.7% of 54 rows`."""
-        return ", ".join(self._evidence(node))
-
-    def card(self, node: int, max_depth: int | None) -> list[str]:
-        """The lines of a node's box: first the column that it tests or else its answer, and last its evidence."""
-        is_open = self.is_open(node, max_depth)
-        if self.classes is None:
-            answer = self._average(node)
-        else:
-            answer = f"predicts {self.answer(node)}" if is_open else self.answer(node)
-        if is_open:
-            heading = [one_line(self.schema.columns[self.tree.feature[node]].name), answer]
-        else:
-            heading = [answer + " ..." * (not self.tree.is_leaf[node])]
-        spread = [self._spread(node)] if self.classes is None else []
-        return [*heading, *spread, *self._evidence(node)]
-
-    def _evidence(self, node: int) -> list[str]:
-        """The node's rows and, if they differ, its weight. Each comes with the predicted class's share of it."""
-        rows = f"{_quantity(self.rows[node])} row{'s' * int(self.rows[node] != 1)}"
-        weight = f"weight {_quantity(self.tree.weighted_n_node_samples[node])}"
-        if self.classes is not None and self.tree.weighted_n_node_samples[node]:
-            vote = self.tree.vote[node]
-            weight = f"{percent(self.tree.output[node, vote])} of {weight}"
-            rows = rows if self.class_rows is None else f"{percent(self.shares[node, vote])} of {rows}"
-        return [rows, weight] if self.is_weighted else [rows]
-
-    def _average(self, node: int) -> str:
-        average = "median" if self.criterion == "absolute_error" else "mean"
-        return f"{average}{'' if self.target is None else ' ' + one_line(self.target)} = {self.answer(node)}"
-
-    def _spread(self, node: int) -> str:
-        impurity = float(self.tree.impurity[node])
-        if self.criterion == "squared_error":
-            return f"standard deviation {amount(float(f'{impurity**0.5:.3g}'))}"
-        return f"{SPREADS.get(self.criterion, 'impurity')} {amount(float(f'{impurity:.3g}'))}"
 
     def notes(self, max_depth: int | None) -> list[str]:
         """What the nodes and branches leave unsaid."""
@@ -143,11 +114,13 @@ class View:
         return [f"{unnamed} stops at a split by level, and elsewhere takes the heavier branch."]
 
 
-def _quantity(value: float) -> str:
-    """Rows or weight, with little of any fraction."""
-    if value == round(value) < 1e16:
-        return f"{value:,.0f}"
-    return amount(round(value, 2) if value >= 1 else float(f"{value:.2g}"))
+def _names(parameter: str, given: Any, count: int) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        parameters.refuse(f"{parameter} must be a list of names, not {given!r}.")
+    names = [str(name) for name in given]
+    if len(names) != count:
+        parameters.refuse(f"{parameter} must hold {count} names for this model, not {len(names)}.")
+    return names
 
 
 def require_model(model: Any) -> None:

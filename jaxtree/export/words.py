@@ -2,29 +2,30 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxtree import parameters
 from jaxtree.data.schema import Column, Kind
 from jaxtree.export.conditions import Condition
 from jaxtree.export.times import last_integer, time_text
+from jaxtree.parameters import NONE, whole
 
 LEAST_DIGITS = 6
 FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
+ALLOWED = {"precision": (whole(1), NONE), "max_levels": (whole(1), NONE), "decimals": (whole(0), NONE)}
 
 
 @dataclass(frozen=True)
 class Wording:
     precision: int | None = None  # significant digits of a threshold; None for as many as keep its sides apart
     max_levels: int | None = None  # a longer list of levels is cut short
+    decimals: int | None = None  # of a threshold, in place of `precision`
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
-                raise ValueError(f"{name} must be an integer from 1 or None, not {value!r}.")
+        parameters.check(vars(self), ALLOWED)
 
     def sentence(self, condition: Condition) -> str:
         """Such as `age <= 30`, or `30 < age <= 40 or missing`."""
@@ -56,6 +57,8 @@ class Wording:
             return time_text(column, threshold)
         if column.origin and math.isfinite(threshold):
             return str(last_integer(column, threshold))
+        if self.decimals is not None:
+            return f"{threshold:.{self.decimals}f}"
         shown = shortest(threshold, margin) if self.precision is None else rounded(threshold, self.precision)
         return repr(shown).removesuffix(".0")
 

@@ -27,6 +27,15 @@ def axes(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
     return matplotlib().pyplot.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
 
 
+def waiting_axes() -> Any:
+    """The current axes if they are blank, as after `pyplot.figure(figsize=...)`. Otherwise None."""
+    pyplot = matplotlib().pyplot
+    if not pyplot.get_fignums():
+        return None
+    ax = pyplot.gca()
+    return None if ax.has_data() or ax.texts else ax
+
+
 def font_families() -> list[str]:
     """The user's font, and then one for the characters that it lacks."""
     installed = {font.name for font in matplotlib().font_manager.fontManager.ttflist}

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree import parameters
+from jaxtree.export.cards import Cards
 from jaxtree.export.colors import bar, class_color, fill
 from jaxtree.export.view import View
 from jaxtree.export.words import Wording, value_text
+from jaxtree.parameters import BOOL, NONE, real
 from jaxtree.plot import canvas
 from jaxtree.plot.layout import place
 from jaxtree.tree import Tree
@@ -20,6 +23,7 @@ LINE, PAD, BAR, GAP, FORK = 1.35, 0.55, 0.55, 0.9, 1.0
 SMALL = 0.85
 WRAP = 26
 PEN_UP = (np.nan, np.nan)  # breaks a line, as around a branch's label
+ALLOWED = {"filled": (BOOL,), "rounded": (BOOL,), "fontsize": (real(1), NONE)}
 
 
 @dataclass
@@ -39,11 +43,29 @@ class Box:
 
 
 def plot_tree(
-    model: Any, max_depth: int | None = 3, *, precision: int | None = None, max_levels: int | None = 6, ax: Any = None
+    model: Any,
+    max_depth: int | None = 3,
+    *,
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = True,
+    impurity: bool = False,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rounded: bool = True,
+    fontsize: float | None = None,
+    precision: int | None = None,
+    max_levels: int | None = 6,
+    ax: Any = None,
 ) -> Any:
-    """Each box shows a column or a prediction, and a bar of class shares. The options are those of `export_text`."""
-    view = View.of(model)
-    boxes = _boxes(view, Wording(precision, max_levels), max_depth)
+    """Each box shows a column or a prediction, and a bar of class shares. The result is the axes.
+
+    `precision` and `max_levels` are those of `export_text`, and the other options scikit-learn's.
+    """
+    parameters.check(locals(), ALLOWED)
+    view = View.of(model).renamed(feature_names, class_names)
+    boxes = _boxes(Cards(view, label, impurity, node_ids, proportion), Wording(precision, max_levels), max_depth)
     _arrange(view.tree, boxes)
     notes, legend = view.notes(max_depth), _legend(view, boxes)
     left = min(box.x - _span(box) / 2 for box in boxes)
@@ -51,9 +73,9 @@ def plot_tree(
     keys = _flow([SMALL * _width([name]) + 2.4 for _, name in legend], width)
     top = max(box.bottom for box in boxes) + 1.6
     notes_top = top + (keys[-1][1] + 1) * LINE if keys else top
-    pen = Pen(ax, left - PAD, width + 2 * PAD, notes_top + len(notes) * LINE + PAD)
+    pen = Pen(ax, left - PAD, width + 2 * PAD, notes_top + len(notes) * LINE + PAD, fontsize)
     for box in boxes:
-        _draw_box(pen, view, box)
+        _draw_box(pen, view, box, filled, rounded)
     _draw_branches(pen, view, boxes)
     for (color, name), (x, row) in zip(legend, keys, strict=True):
         pen.rectangle(left + x, top + row * LINE - 0.4, 0.8, 0.8, color)
@@ -64,13 +86,16 @@ def plot_tree(
 
 
 class Pen:
-    def __init__(self, ax: Any, left: float, width: float, height: float) -> None:
+    def __init__(self, ax: Any, left: float, width: float, height: float, fontsize: float | None) -> None:
+        """Text is as large as fits, up to `fontsize`."""
+        ax = canvas.waiting_axes() if ax is None else ax
         if ax is None:
-            inches = min(POINTS / 72, MAX_INCHES / max(width, height))
+            inches = min((fontsize or POINTS) / 72, MAX_INCHES / max(width, height))
             ax = canvas.matplotlib().pyplot.figure(figsize=(width * inches, height * inches)).add_axes((0, 0, 1, 1))
         room = ax.get_window_extent()
         self.ax, self.families, self.patches = ax, canvas.font_families(), canvas.matplotlib().patches
         self.points = min(room.width / width, room.height / height) * 72 / ax.figure.dpi
+        self.points = min(self.points, fontsize or self.points)
         ax.set(xlim=(left, left + width), ylim=(height - PAD, -PAD), aspect="equal")
         ax.set_axis_off()
 
@@ -81,17 +106,19 @@ class Pen:
     def rectangle(self, x: float, y: float, width: float, height: float, color: str) -> None:
         self.ax.add_artist(self.patches.Rectangle((x, y), width, height, facecolor=color, linewidth=0, zorder=2.5))
 
-    def frame(self, x: float, y: float, width: float, height: float, color: str) -> None:
+    def frame(self, x: float, y: float, width: float, height: float, color: str, rounded: bool) -> None:
+        shape = "round,pad=0,rounding_size=0.4" if rounded else "square,pad=0"
         style = {"facecolor": color, "edgecolor": canvas.LINE, "linewidth": self.points / 12, "zorder": 2.2}
-        self.ax.add_artist(self.patches.FancyBboxPatch((x, y), width, height, "round,pad=0,rounding_size=0.4", **style))
+        self.ax.add_artist(self.patches.FancyBboxPatch((x, y), width, height, shape, **style))
 
 
-def _boxes(view: View, wording: Wording, max_depth: int | None) -> list[Box]:
+def _boxes(cards: Cards, wording: Wording, max_depth: int | None) -> list[Box]:
+    view = cards.view
     boxes: list[Box] = []
     for node, condition in view.walk(max_depth):
         if len(boxes) == MAX_NODES:
             raise ValueError(f"The picture would have over {MAX_NODES:,} nodes. Lower max_depth, or use export_text.")
-        lines = view.card(node, max_depth)
+        lines = cards.lines(node, max_depth)
         phrase = wording.phrase(condition) if condition else ""
         branch = textwrap.wrap(phrase, WRAP, break_long_words=False, break_on_hyphens=False)
         width = max(_width(lines[:1], "bold"), SMALL * _width(lines[1:])) + 2 * PAD
@@ -113,9 +140,10 @@ def _arrange(tree: Tree, boxes: list[Box]) -> None:
             box.fork, box.y = fork, y
 
 
-def _draw_box(pen: Pen, view: View, box: Box) -> None:
-    left, is_split = box.x - box.width / 2, box.is_split
-    pen.frame(left, box.y, box.width, box.bottom - box.y, "white" if is_split else fill(view, box.node))
+def _draw_box(pen: Pen, view: View, box: Box, filled: bool, rounded: bool) -> None:
+    left = box.x - box.width / 2
+    tint = fill(view, box.node) if filled and not box.is_split else "white"
+    pen.frame(left, box.y, box.width, box.bottom - box.y, tint, rounded)
     for row, line in enumerate(box.lines):
         emphasis: dict[str, Any] = {"size": SMALL, "color": canvas.FAINT} if row else {"fontweight": "bold"}
         pen.text(box.x, box.y + PAD + (row + 0.45) * LINE, line, **emphasis)

@@ -18,6 +18,7 @@ from jaxtree.split.criteria import CRITERIA, Criterion
 from jaxtree.tree import Tree
 
 ARRAY_KINDS = "biufmMSU"
+FAMILIES = np.generic, Tree  # one codec serves all their subclasses
 
 
 class Codec(NamedTuple):
@@ -37,8 +38,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    # The exact type: a subclass, such as an enum of strings, would come back as something else.
-    tag = TAGS.get(np.generic if isinstance(value, np.generic) else type(value))
+    # Otherwise the exact type: a subclass, such as an enum of strings, would come back as something else.
+    tag = TAGS.get(next((base for base in FAMILIES if isinstance(value, base)), type(value)))
     if tag is None:
         raise TypeError(f"a model file cannot keep a value of type {type(value).__name__}. Use text or numbers.")
     return {tag: encode(CODECS[tag].parts(value), arrays)}
