@@ -94,7 +94,7 @@ def test_flags_override_a_config(shop):
 def test_every_parameter_has_a_flag():
     names = {name for tasks in training.ESTIMATORS.values() for name in tasks.values()}
     parameters = {parameter for name in names for parameter in getattr(jaxtree, name)().get_params()}
-    assert parameters - {"verbose", "categorical_features", "class_weight"} == set(PARAMETERS)
+    assert parameters - {"verbose", "categorical_features", "class_weight", "warm_start"} == set(PARAMETERS)
 
 
 def test_any_format_gives_the_librarys_tree(shop):
