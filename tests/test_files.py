@@ -487,6 +487,8 @@ def test_json_lines(read):
     text = '\ufeff{"x": 1, "at": "2024-01-01T12:00:00Z", "y": "007"}\r\n\n{"y": "NA", "x": 2.5}\n'
     values = {"x": [1, 2.5], "at": [datetime(2024, 1, 1, 12, tzinfo=UTC), None], "y": ["007", "NA"]}
     assert list(read(gzip.compress(text.encode()), "a.jsonl.gz").items()) == list(values.items())
+    for text in '{"x": NaN}\n{"x": 1.5}', '[{"x": NaN},\n {"x": 1.5}]':
+        assert read(text, "a.json") == {"x": [None, 1.5]}
     with refused("a.jsonl.*x"):
         read('{"x": 1}\n{"x": "one"}\n', "a.jsonl")
 

@@ -76,7 +76,8 @@ def train(data: str, roles: Roles, options: ReadOptions, request: Request, outpu
         features, answers = _labelled(examples)
         task = choose_task(examples.target, answers[0], *asked)
         split = _split(features, answers, task, request.test_size)
-        examples.answers = answers = answers.schema.empty_table()  # the bins need the room
+        examples.answers = answers.schema.empty_table()  # the bins need the room, and the summary only the names
+        del answers
     read = time.perf_counter()
     model = _estimator(request, task.name, split.y)
     if nominal := [name for name in examples.text if name in features.names]:

@@ -28,8 +28,7 @@ class Parquet(Source):
             if differing := sorted(set(schema.names) ^ set(schemas[0].names)):
                 raise ValueError(f"Only one of {self._files[0]} and {file} has the columns {listed(differing)}.")
         stored = pa.unify_schemas(schemas, promote_options="permissive")
-        keys = _partition_keys([file.relative_to(path).parent for file in self._files])
-        self._keys = {name: values for name, values in keys.items() if name not in stored.names}
+        self._keys = _partition_keys([file.relative_to(path).parent for file in self._files], stored.names)
         fields = [*stored, *(pa.field(name, values.type) for name, values in self._keys.items())]
         self.head = pa.RecordBatch.from_pylist([], pa.schema(fields))
         self.index = [name for name in (stored.pandas_metadata or {}).get("index_columns", ()) if name in stored.names]
@@ -88,11 +87,11 @@ def _schema(file: Path) -> pa.Schema:
     return schema
 
 
-def _partition_keys(folders: list[Path]) -> dict[str, pa.Array]:
-    """The value of each key in each folder: whole numbers if they all are, and otherwise text."""
+def _partition_keys(folders: list[Path], stored: list[str]) -> dict[str, pa.Array]:
+    """Each folder's value of each key that the files lack: whole numbers if they all are, and otherwise text."""
     pairs = [dict(unquote(part).split("=", 1) for part in folder.parts if "=" in part) for folder in folders]
     keys = {}
-    for name in dict.fromkeys(name for found in pairs for name in found):
+    for name in dict.fromkeys(name for found in pairs for name in found if name not in stored):
         texts = [found.get(name) for found in pairs]
         keys[name] = pa.array([None if text == "__HIVE_DEFAULT_PARTITION__" else text for text in texts], pa.string())
         with suppress(pa.ArrowInvalid):

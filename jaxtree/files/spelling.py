@@ -171,9 +171,8 @@ def _as_date(values: pa.Array, hints: Hints) -> Spelling:
     formats = [name for name in formats if times.order(name) == hints.date_order] or formats
     spelling = Spelling(Holds.DATE, NO_VALUE + hints.missing, day_format=formats[0], zoned=times.is_zoned(values))
     if len(orders := {times.order(name) for name in formats}) > 1:
-        choices = " or ".join(f"--date-order {order}" for order in sorted(orders))
         doubt = f"Dates like {values[0].as_py()!r} do not show which is the day. Write them as 2024-01-31."
-        return replace(spelling, doubt=ReadError(doubt, choices))
+        return replace(spelling, doubt=ReadError(doubt, " or ".join(f"--date-order {one}" for one in sorted(orders))))
     return spelling
 
 

@@ -124,8 +124,7 @@ class Reader:
             self._evidence[name] = evidence
 
     def _stray_error(self, name: str, cell: str, row: int) -> ReadError:
-        spelling = self.spellings[name]
-        holds = f"{spelling.holds}s in {spelling.unit}" if spelling.unit else f"{spelling.holds}s"
+        holds = f"{self.spellings[name].holds}s" + (f" in {unit}" if (unit := self.spellings[name].unit) else "")
         problem = f"Column {name!r} holds {holds}, but row {row:,} of the data has {cell!r}. Correct it."
         as_text = "" if name in self._holds else f", or --text {name!r} if the column is text"
         return ReadError(problem, f"--missing {cell.strip()!r} if it stands for no value{as_text}")

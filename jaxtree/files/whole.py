@@ -1,6 +1,7 @@
 """Tables that a library reads whole, in one call: JSON lines, libsvm, and those that scikit-learn bundles."""
 
 import io
+import json
 import re
 from collections.abc import Sequence
 
@@ -24,7 +25,9 @@ def read_bundled(name: str) -> Source:
 
 def read_json_lines(text: str) -> Source:
     """JSON has no dates, so its text is judged as a CSV file's is. The dates that Arrow finds would lose their zone."""
-    content = pa.py_buffer(text.encode())
+    if text.lstrip().startswith("["):
+        text = "\n".join(map(json.dumps, json.loads(text)))
+    content = pa.py_buffer(re.sub(r'(?<=[^\\]": )NaN(?=[,}])', "null", text).encode())  # Python writes NaN
     table = pyarrow.json.read_json(content)
     texts = {field.name: pa.string() for field in table.schema if field.type in (pa.string(), pa.timestamp("s"))}
     as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts))
