@@ -93,6 +93,9 @@ class Matrix(Table):
         block = self._array[rows, columns]
         return block.astype(exact_float(block.dtype), order="K", copy=not block.flags.forc)
 
+    def locate(self, columns: slice) -> tuple[np.ndarray, np.ndarray, int]:
+        return (self._array, np.arange(len(self)), columns.start) if self.is_block else super().locate(columns)
+
 
 class Stored(NamedTuple):
     """Rows of a sparse matrix in SciPy's CSR form, but for `indptr`, which need not begin at 0."""

@@ -1,5 +1,6 @@
 """Blocks of a table, dense or sparse, straight into `PackedBins`."""
 
+import threading
 from functools import partial
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ CACHED_BINS = 1 << 17  # with more, a block must be tall for a column's edges to
 BYTES_PER_ENTRY = 17  # as it waits, and in `PackedBins`
 NO_FEATURES = np.empty(0, np.int32)
 NO_VALUES = np.empty(0)
+
+_threads_own = threading.local()
 
 
 class Part(NamedTuple):
@@ -59,7 +62,7 @@ class Binner:
             require_memory(BYTES_PER_ENTRY * n_stored, f"The bins of {n_stored:,} stored values", "Use fewer rows.")
             return part.stored_blocks(len(self._dense))
         is_tall = len(self._packed.wide) and len(self._bins.upper) > CACHED_BINS
-        cells = TALL_BLOCK_CELLS if is_tall else min(max(BLOCK_CELLS, RUN * part.shape[1]), TALL_BLOCK_CELLS)
+        cells = TALL_BLOCK_CELLS if is_tall else min(max(2 * BLOCK_CELLS, RUN * part.shape[1]), TALL_BLOCK_CELLS)
         return part.blocks(self._workers.count if is_tall else 1, cells)
 
     def fill(self, block: np.ndarray | Stored, rows: slice) -> Listing:
@@ -129,7 +132,7 @@ class Binner:
         """Gives the first `n_listed` entries of `raw`, and those that the block adds."""
         packed = self._packed
         given = *flatten(block), rows.start, features, self._is_wide
-        found = Bench.of(block.dtype), has_missing, raw
+        found = _bench(block.dtype), has_missing, raw
         if len(features) > len(packed.wide):
             n_listed = bin_narrow(*given, self._common, self._book, self._narrow, self._shelves, *found, n_listed)
         if len(packed.wide):
@@ -165,6 +168,14 @@ class Binner:
         self._workers.map(store, range(len(parts)))
         self._parts.clear()
         return packed
+
+
+def _bench(dtype: np.dtype) -> Bench:
+    """Each thread keeps its own, since making one takes a tenth of a small table's time."""
+    benches = vars(_threads_own)
+    if dtype.char not in benches:
+        benches[dtype.char] = Bench.of(dtype)
+    return benches[dtype.char]
 
 
 def _room(capacity: int, dtype: np.dtype) -> Entries:

@@ -8,8 +8,8 @@ from jaxtree.runtime.memory import frozen
 
 
 def codebook(bins: Bins) -> Codebook:
-    steps = bins.steps if len(bins.stepped) else np.empty((2, 0))
-    return Codebook(*map(frozen, (bins.upper, bins.start, bins.lossless, bins.has_steps, *steps)))
+    steps = np.stack(bins.steps, axis=1) if len(bins.stepped) else np.empty((0, 2))
+    return Codebook(*map(frozen, (bins.upper, bins.start, bins.lossless, bins.has_steps, steps)))
 
 
 def codes_of(

@@ -11,9 +11,11 @@ import numpy as np
 from jaxtree.data.steps import step_of
 from jaxtree.kernels.numba.binning.entries import Codebook, Entries, Shelves, search
 from jaxtree.kernels.numba.binning.grids import CROWDED, FINE_BITS, LAST_FINE, SQUARES, Grids, position_of, shape_of
-from jaxtree.kernels.numba.binning.vectors import list_marked, transpose
+from jaxtree.kernels.numba.binning.vectors import copy_pair, list_marked, transpose
 from jaxtree.kernels.numba.intrinsics import Pointer, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper, kernel, subroutine
+from jaxtree.portable import clip
+from jaxtree.runtime.memory import aligned
 
 RUN = 512  # rows taken together, so that their values stay in cache from column to column
 GROUP = 16  # columns of a block in row order that are transposed together
@@ -28,17 +30,18 @@ class Bench(NamedTuple):
     columns: np.ndarray  # [GROUP, PITCH], of the block's type
     found: np.ndarray  # int32 [RUN]
     marks: np.ndarray  # uint8 [RUN]
-    facts: np.ndarray  # float64 [2, RUN]: what was looked up of each value's bin
-    lanes: np.ndarray  # int64 [2, RUN]
+    looked_up: np.ndarray  # float64 [2 * RUN]: of each value's bin, its own value or its density and origin
+    lanes: np.ndarray  # int64 [2, PITCH]
 
     @classmethod
     def of(cls, dtype: np.dtype) -> "Bench":
+        """Aligned, as a vector that straddles two cache lines takes twice as long."""
         return cls(
-            np.empty((GROUP, PITCH), dtype),
-            np.empty(RUN, np.int32),
-            np.empty(RUN, np.uint8),
-            np.empty((2, RUN)),
-            np.empty((2, RUN), np.int64),
+            aligned((GROUP, PITCH), dtype),
+            aligned((RUN,), np.int32),
+            aligned((RUN,), np.uint8),
+            aligned((2 * RUN,), np.float64),
+            np.empty((2, PITCH), np.int64),
         )
 
 
@@ -55,16 +58,16 @@ def bin_narrow(
     for top in range(0, n_rows, RUN):
         count = min(RUN, n_rows - top)
         for column, feature in enumerate(features):
-            # Each column fetches a share of the next run, which would otherwise all be waited for at its start.
             if row_step == 1:
                 values = pointer(block, column * column_step + top)
-                _fetch(pointer(values, RUN), RUN, block.itemsize)
             else:
                 if column % GROUP == 0:
                     corner = pointer(block, top * row_step + column)
                     transpose(corner, row_step, pointer(bench.columns, 0), PITCH, count, min(GROUP, n_columns - column))
                 values = pointer(bench.columns, column % GROUP * PITCH)
-                _fetch(pointer(block, (top + RUN) * row_step + column * RUN), RUN, block.itemsize)
+                # Each column fetches a share of the next run, which would otherwise all be waited for at its start.
+                for at in range(0, RUN, LINE // block.itemsize):
+                    prefetch(pointer(block, (top + RUN) * row_step + column * RUN + at))
             if is_wide[feature]:
                 continue
             if shelves.is_sparse[feature]:
@@ -105,12 +108,6 @@ def bin_wide(
             if flags & HAS_MARKS:
                 n_listed = _list(values, count, feature, first_row + top, bench, raw, n_listed)
     return n_listed
-
-
-@helper
-def _fetch(start: Pointer, count: int, item_size: int) -> None:
-    for at in range(0, count, LINE // item_size):
-        prefetch(pointer(start, at))
 
 
 @helper
@@ -155,37 +152,35 @@ def _bin_run(
     missing = book.start[feature + 1] - first - 1
     n_rows = shelves.by_column.shape[1]
     bins = pointer(shelves.by_column, column * n_rows + row)
-    _fetch(pointer(bins, RUN), RUN, 1)
     marks = pointer(bench.marks, 0)
     if grids.consecutive[column]:
         return _count_up(values, count, book.upper[first], missing, bins, marks)
     found = pointer(bench.found, 0)
     _locate(values, count, grids, column, found)
     carries = pointer(grids.table, column * (SQUARES + 1))
-    one = pointer(bench.facts, 0)
-    other = pointer(bench.facts, RUN)
+    looked_up = pointer(bench.looked_up, 0)
     if book.lossless[feature]:
-        _carry(found, count, carries, pointer(book.upper, first), one, None, None)
-        return _match(values, count, found, one, missing, bins, marks)
+        _carry(found, count, carries, pointer(book.upper, first), None, looked_up)
+        return _match(values, count, found, looked_up, missing, bins, marks)
     if book.has_steps[feature]:
         steps = pointer(shelves.steps, shelves.step_place[feature] * n_rows + row)
-        _fetch(pointer(steps, RUN), RUN, 1)
-        _carry(found, count, carries, pointer(book.density, first), one, pointer(book.origin, first), other)
-        _divide(values, count, one, other, steps)
+        _carry(found, count, carries, None, pointer(book.steps, 2 * first), looked_up)
+        _divide(values, count, looked_up, steps)
     else:
-        _carry(found, count, carries, None, None, None, None)
+        _carry(found, count, carries, None, None, looked_up)
     return _settle(values, count, found, missing, bins, marks)
 
 
 @subroutine
 def _count_up(values: Pointer, count: int, first: float, missing: int, bins: Pointer, marks: Pointer) -> int:
+    lowest = np.float32(first)  # which is exact, and spares float32 values a conversion
+    highest = np.float32(first + missing - 1)
     flags = np.uint8(0)
     for at in range(count):
-        distance = values[at] - first
-        found = np.int32(distance if (distance > 0) & (distance < missing) else 0.0)
+        whole = np.int32(clip(values[at], lowest, highest))
         is_missing = values[at] != values[at]
-        marks[at] = is_marked = (values[at] != first + found) & (not is_missing)
-        bins[at] = missing if is_missing else found
+        marks[at] = is_marked = (values[at] != np.float32(whole)) & (not is_missing)
+        bins[at] = np.int32(missing) if is_missing else np.int32(whole - np.int32(lowest))
         flags = np.uint8(flags | _flags(is_missing, is_marked))
     return int(flags)
 
@@ -198,18 +193,16 @@ def _locate(values: Pointer, count: int, grids: Grids, column: int, positions: P
 
 
 @subroutine
-def _carry(
-    found: Pointer, count: int, carries: Pointer, one: Pointer, ones: Pointer, other: Pointer, others: Pointer
-) -> None:
-    """Add its carry to each position, and look up its bin in as many as two arrays. Only this is not in vectors."""
+def _carry(found: Pointer, count: int, carries: Pointer, upper: Pointer, steps: Pointer, looked_up: Pointer) -> None:
+    """Add its carry to each position, and look up its bin in whichever is not None. Only this is not in vectors."""
     for at in range(count):
         position = np.uint32(found[at])
         carried = np.uint32(position + np.uint32(carries[position >> FINE_BITS]))
         found[at] = carried
-        if one is not None:
-            ones[at] = one[np.uint8(carried >> FINE_BITS)]
-        if other is not None:
-            others[at] = other[np.uint8(carried >> FINE_BITS)]
+        if upper is not None:
+            looked_up[at] = upper[np.uint8(carried >> FINE_BITS)]
+        if steps is not None:
+            copy_pair(pointer(steps, 2 * np.uint8(carried >> FINE_BITS)), pointer(looked_up, 2 * at))
 
 
 @subroutine
@@ -226,10 +219,10 @@ def _match(
 
 
 @subroutine
-def _divide(values: Pointer, count: int, density: Pointer, origin: Pointer, steps: Pointer) -> None:
+def _divide(values: Pointer, count: int, looked_up: Pointer, steps: Pointer) -> None:
     """NaN comes out as step 0."""
     for at in range(count):
-        steps[at] = step_of(values[at], density[at], origin[at])
+        steps[at] = step_of(values[at], looked_up[2 * at], looked_up[2 * at + 1])
 
 
 @subroutine
@@ -249,13 +242,15 @@ def _search_squares(values: Pointer, count: int, edges: Pointer, grids: Grids, c
     """Leaves the bins in the first row of `bench.lanes`."""
     found = pointer(bench.found, 0)
     low = pointer(bench.lanes, 0)
-    size = pointer(bench.lanes, RUN)
+    last = pointer(bench.lanes, PITCH)
     _locate(values, count, grids, column, found)
+    reach = 0
     for at in range(count):
         lowest = pointer(grids.table, column * (SQUARES + 1) + (found[at] >> FINE_BITS))
         low[at] = lowest[0]
-        size[at] = lowest[1] - lowest[0] + 1
-    search(edges, values, count, low, size)
+        last[at] = lowest[1]
+        reach |= lowest[1] - lowest[0]
+    search(edges, values, count, low, last, reach)
 
 
 @helper

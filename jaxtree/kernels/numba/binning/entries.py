@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.data.steps import LAST_STEP, STEP_BITS, step_of
-from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
+from jaxtree.kernels.numba.binning.vectors import choose
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper, kernel, subroutine
 
 UNSEEN = 2**32 - 1  # the code of a value that its lossless column has no bin for
@@ -22,8 +23,7 @@ class Codebook(NamedTuple):
     start: np.ndarray
     lossless: np.ndarray
     has_steps: np.ndarray
-    density: np.ndarray
-    origin: np.ndarray
+    steps: np.ndarray  # float64 [bins, 2]: the density and the origin, which are read together
 
 
 class Shelves(NamedTuple):
@@ -46,18 +46,20 @@ class Entries(NamedTuple):
 
 
 @subroutine
-def search(upper: Pointer, values: Pointer, count: int, low: Pointer, size: Pointer) -> None:
-    """Each value's bin is one of `size` from `low` on. Move `low` to it."""
-    most = 0
-    for lane in range(count):
-        most |= size[lane] - 1
-    while most:
-        most >>= 1
+def search(upper: Pointer, values: Pointer, count: int, low: Pointer, last: Pointer, reach: int) -> None:
+    """Each value's bin is from `low` to `last`, which are at most `reach` apart. Move `low` to it."""
+    leap = 1
+    while leap <= reach:
+        leap *= 2
+    while leap > 1:
+        leap >>= 1
         for lane in range(count):
-            # Without a branch, since each is anyone's guess. With one bin left, `half` is 0.
-            half = size[lane] >> 1
-            low[lane] += half & -int64(values[lane] > upper[low[lane] + ((size[lane] - 2) >> 1 & -(half > 0))])
-            size[lane] -= half
+            probe = low[lane] + leap - 1
+            probe = choose(probe < last[lane], probe, last[lane])
+            low[lane] = found = choose(values[lane] > upper[probe], probe + 1, low[lane])
+            prefetch(pointer(upper, found + (leap >> 1) - 1))
+    for lane in range(count):
+        low[lane] = min(low[lane], last[lane])
 
 
 @kernel
@@ -68,15 +70,17 @@ def encode(
     """Write each value's code, and give the number that are UNSEEN. `lanes` is int64 [2, LANES], to work in."""
     upper = pointer(book.upper, 0)
     low = pointer(lanes, 0)
-    size = pointer(lanes, LANES)
+    last = pointer(lanes, LANES)
     n_unseen = 0
     for first in range(0, len(values), LANES):
         count = min(LANES, len(values) - first)
+        reach = 0
         for lane in range(count):
             start = pointer(book.start, pointer(features, first)[lane])
             low[lane] = start[0]
-            size[lane] = max(start[1] - start[0] - 1, 1)
-        search(upper, pointer(values, first), count, low, size)
+            last[lane] = max(start[1] - 2, start[0])
+            reach |= last[lane] - low[lane]
+        search(upper, pointer(values, first), count, low, last, reach)
         for lane in range(count):
             feature = np.uint32(pointer(features, first)[lane])
             value = pointer(values, first)[lane]
@@ -86,7 +90,7 @@ def encode(
                 code = (book.start[feature + 1] - book.start[feature] - 1) << (STEP_BITS * book.has_steps[feature])
             elif book.has_steps[feature]:
                 at = np.uint64(low[lane])
-                code = (code << STEP_BITS) | step_of(value, book.density[at], book.origin[at])
+                code = (code << STEP_BITS) | step_of(value, book.steps[at, 0], book.steps[at, 1])
             else:
                 is_unseen = book.lossless[feature] & (value != upper[low[lane]])
                 code |= UNSEEN * is_unseen

@@ -21,8 +21,9 @@ MIDDLE = SQUARES // 2 << FINE_BITS  # the position of the median
 REACH = MIDDLE - (2 << FINE_BITS)  # from there to that of the furthest edge
 CROWDED = 1 << 30
 WHOLE_FLOATS = 2**24  # float32 counts exactly up to here
+LARGEST = 1e37  # sums of a few stay within float32
 
-Shape = tuple[float, float, np.float32]
+Shape = tuple[np.float32, np.float32, np.float32]
 
 
 class Grids(NamedTuple):
@@ -34,14 +35,14 @@ class Grids(NamedTuple):
     several edges adds CROWDED.
     """
 
-    shape: np.ndarray  # float64 [columns, 3]: see `position_of`
+    shape: np.ndarray  # float32 [columns, 3]: see `position_of`
     consecutive: np.ndarray  # the column is lossless, and its values go up by 1: it needs no table
     table: np.ndarray  # int32 [columns, SQUARES + 1]
 
     @classmethod
     def of(cls, book: Codebook, features: np.ndarray, is_narrow: bool) -> "Grids":
         count = len(features)
-        grids = cls(np.empty((count, 3)), np.empty(count, bool), np.empty((count, SQUARES + 1), np.int32))
+        grids = cls(np.empty((count, 3), np.float32), np.empty(count, bool), np.empty((count, SQUARES + 1), np.int32))
         if count:
             _lay_grids(book, features, is_narrow, grids)
         return grids
@@ -49,23 +50,22 @@ class Grids(NamedTuple):
 
 @helper
 def shape_of(grids: Grids, column: int) -> Shape:
-    return grids.shape[column, 0], grids.shape[column, 1], np.float32(grids.shape[column, 2])
+    return grids.shape[column, 0], grids.shape[column, 1], grids.shape[column, 2]
 
 
 @helper
-def position_of(value: float, centre: float, scale: float, density: np.float32) -> np.int32:
-    """It never decreases as `value` grows, however it rounds. A float's bits are its logarithm, near enough."""
-    distance = np.float32((value - centre) * scale)
-    reach = _logarithm(abs(distance)) * density
+def position_of(value: float, centre: np.float32, spread: np.float32, density: np.float32) -> np.int32:
+    """It never decreases as `value` grows, however it rounds, and is the same for a float32 as for its float64."""
+    distance = np.float32(value - centre)
+    reach = _logarithm(abs(distance), spread) * density
     limit = np.float32(REACH + (1 << FINE_BITS))
     return np.int32(MIDDLE + np.int32(np.copysign(reach if reach < limit else limit, distance)))
 
 
 @helper
-def _logarithm(distance: np.float32) -> np.float32:
-    """Of `1 + distance`, in some unit."""
-    one = np.float32(1)
-    return np.float32(np.int32(single_bits(abs(distance + one)) - single_bits(one)))
+def _logarithm(distance: np.float32, spread: np.float32) -> np.float32:
+    """Of `1 + distance / spread`, in some unit. A float's bits are its logarithm, near enough."""
+    return np.float32(np.int32(single_bits(abs(distance + spread)) - single_bits(spread)))
 
 
 @kernel
@@ -97,26 +97,32 @@ def _fit_shape(edges: Pointer, n_bins: int) -> Shape:
     """Any shape gives the right bins. A good one leaves few squares crowded."""
     first = int(edges[0] == -np.inf)
     last = n_bins - 1 - (n_bins > 0 and edges[n_bins - 1] == np.inf)
-    if last < first:
-        return 0.0, 1.0, np.float32(1)
+    if last < first or not max(-edges[first], edges[last]) < LARGEST:
+        return np.float32(0), np.float32(1), np.float32(REACH / (1 << 30))  # which reaches every float32
     quarter = (last - first) // 4
-    centre = edges[(first + last) // 2]
-    scale = 2 / (edges[last - quarter] - edges[first + quarter])
-    scale = scale if 0 < scale < np.inf else 1.0
-    furthest = max(edges[last] - centre, centre - edges[first]) * scale
-    return centre, scale, np.float32(REACH / _logarithm(np.float32(max(furthest, 1.0))))
+    centre = np.float32(edges[(first + last) // 2])
+    spread = np.float32((edges[last - quarter] - edges[first + quarter]) / 2)
+    spread = spread if spread > 0 else np.float32(1)
+    furthest = np.float32(max(edges[last] - centre, centre - edges[first], spread))
+    return centre, spread, np.float32(REACH / _logarithm(furthest, spread))
 
 
 @helper
 def _lay_table(edges: Pointer, n_edges: int, shape: Shape, is_narrow: bool, table: Pointer) -> None:
-    laid = 0  # squares
-    for found in range(n_edges + 1):
-        position = position_of(edges[found], *shape) if found < n_edges else SQUARES << FINE_BITS
+    for square in range(SQUARES + 1):
+        table[square] = 0
+    for found in range(n_edges):
+        table[(position_of(edges[found], *shape) >> FINE_BITS) + 1] = found + 1
+    lowest = 0
+    for square in range(SQUARES + 1):
+        lowest = max(lowest, table[square])
+        table[square] = (lowest - square) << FINE_BITS if is_narrow else lowest
+    last_square = -1
+    for found in range(n_edges if is_narrow else 0):
+        position = position_of(edges[found], *shape)
         square = position >> FINE_BITS
-        for at in range(laid, square + 1):
-            table[at] = (found - at) << FINE_BITS if is_narrow else found
-        if is_narrow and square < laid:
-            table[square] = ((found - 1 - square) << FINE_BITS) + CROWDED
-        elif is_narrow:
+        if square == last_square:
+            table[square] = ((found - square) << FINE_BITS) + CROWDED
+        else:
             table[square] += ~position & LAST_FINE
-        laid = square + 1
+        last_square = square

@@ -40,6 +40,25 @@ def _define_transpose_tile(_: Any, source: Any, source_step: Any, target: Any, t
     return types.none(source, types.int64, target, types.int64), emit
 
 
+def _define_copy_pair(_: Any, source: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = ir.VectorType(context.get_data_type(source.dtype), 2).as_pointer()
+        builder.store(builder.load(builder.bitcast(args[0], pair), align=1), builder.bitcast(args[1], pair), align=1)
+
+    return types.none(source, target), emit
+
+
+def _define_choose(_: Any, condition: Any, one: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+choose: Any = intrinsic(_define_choose)  # `one if condition else other`, which LLVM will not turn into a branch
+copy_pair: Any = intrinsic(_define_copy_pair)  # two neighbouring items, in one operation
 single_bits: Any = intrinsic(_define_single_bits)  # of a float32
 _transpose_tile: Any = intrinsic(_define_transpose_tile)
 
