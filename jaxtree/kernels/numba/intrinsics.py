@@ -15,7 +15,6 @@ from numba.extending import intrinsic
 Pointer = Any
 int64: Any = numba.int64  # the cast; to a type checker its result is an int like any other
 MARKS = 64  # bytes that `nonzero_bits` reads
-COMPARED = 64  # bytes that `differing_bits` reads
 
 
 def _operation(definition: Callable[..., Any]) -> Any:
@@ -66,7 +65,7 @@ def nonzero_bits(_: Any, marks: Any) -> Any:
 
 @_operation
 def lowest_bit(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.false_bit)
 
 
 @_operation
@@ -93,14 +92,42 @@ def bits_float(_: Any, bits: Any) -> Any:
 
 
 @_operation
-def differing_bits(_: Any, one: Any, other: Any) -> Any:
-    """An int64 whose bit `i` says whether the bytes `i` at the two addresses differ."""
+def sign_bits(_: Any, marks: Any) -> Any:
+    """An int64 whose bit `i` is the highest bit of byte `i` at this address."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        differ = builder.icmp_unsigned("!=", *(_load_bytes(builder, address, COMPARED) for address in args))
-        return builder.bitcast(differ, ir.IntType(COMPARED))
+        loaded = _load_bytes(builder, args[0], MARKS)
+        return builder.bitcast(builder.icmp_signed("<", loaded, loaded.type(None)), ir.IntType(MARKS))
 
-    return types.int64(one, other), emit
+    return types.int64(marks), emit
+
+
+@_operation
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@_operation
+def atomic_add(_: Any, address: Any, amount: Any) -> Any:
+    """Add to an int64, and give what it was. All threads see the atomic operations in one order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", *args, "seq_cst")
+
+    return types.int64(address, types.int64), emit
+
+
+@_operation
+def atomic_swap(_: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("xchg", *args, "seq_cst")
+
+    return types.int64(address, types.int64), emit
+
+
+@_operation
+def atomic_read(_: Any, address: Any) -> Any:
+    return types.int64(address), lambda context, builder, signature, args: builder.load_atomic(args[0], "seq_cst", 8)
 
 
 def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -73,6 +73,19 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def addressable(function: Callable[..., Any]) -> Callable[[Any], int]:
+    """For a function that compiled code calls by its address: what gives that address for a signature."""
+    compiled = _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=False)
+    if is_ours(function.__module__):
+        compiled._cache = _Cache(function)
+
+    def address(signature: Any) -> int:
+        compiled.compile(signature)
+        return numba.types.CompileResultWAP(compiled.overloads[signature.args]).__wrapper_address__()
+
+    return address
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, as part of them."""
     return _compile(function, no_cpython_wrapper=True, forceinline=True)

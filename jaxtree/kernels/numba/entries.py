@@ -1,0 +1,136 @@
+"""What entries carry, and what each adds to the sums. A step's variant makes every `carries` a constant."""
+
+from typing import Any, NamedTuple
+
+from numba import types
+
+from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer
+from jaxtree.kernels.numba.jit import helper
+from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, WEIGHT, Open, Workspace
+from jaxtree.kernels.numba.structs import address_of, operation, step, variant_of
+from jaxtree.kernels.numba.team import claim, entries_of
+from jaxtree.portable import as_int
+from jaxtree.split.scales import to_fixed_point, whole_mass
+
+LONG_SUMS = WEIGHT | TARGET | AMOUNTS  # plain counts are summed as uint32, and the rest as int64
+
+
+class Cargo(NamedTuple):
+    """The entries' arrays and their node's scale, out of their structs so that a loop can hold them in registers."""
+
+    row: Pointer
+    label: Pointer
+    count: Pointer  # type: ignore[assignment]
+    weight: Pointer
+    target: Pointer
+    amounts: Pointer
+    weight_scale: float
+    centre: float
+    target_scale: float
+
+
+class Addend(NamedTuple):
+    channel: int
+    mass: int
+    moment: int
+
+
+@helper
+def carries(work: Workspace, what: int) -> bool:
+    return variant_of(work) & what != 0
+
+
+@operation
+def sums_at(_: Any, work: Any, address: Any) -> Any:
+    sums = types.CPointer(types.int64 if work.variant & LONG_SUMS else types.uint32)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], context.get_value_type(sums))
+
+    return sums(work, types.int64), emit
+
+
+@helper
+def cargo_of(work: Workspace, node: Open) -> Cargo:
+    held = work.entries
+    scale = node.totals.weight_scale, node.totals.centre, node.totals.target_scale
+    return Cargo(held.row, held.label, held.count, held.weight, held.target, held.amounts, *scale)
+
+
+@helper
+def addend(work: Workspace, cargo: Cargo, entry: int, sign: int) -> Addend:
+    if carries(work, AMOUNTS):
+        amounts = pointer(cargo.amounts, 2 * int64(cargo.row[entry]))
+        return Addend(0, sign * amounts[0], sign * amounts[1])
+    weight = cargo.weight[entry] if carries(work, WEIGHT) else 1.0
+    target = cargo.target[entry] if carries(work, TARGET) else 0.0
+    exact_mass, moment, _ = to_fixed_point(weight, target, cargo)
+    mass = int64(cargo.count[entry]) if carries(work, COUNT) else 1
+    if carries(work, WEIGHT):
+        mass = whole_mass(exact_mass)
+    return Addend(int64(cargo.label[entry]) if carries(work, LABEL) else 0, sign * mass, sign * as_int(moment))
+
+
+@helper
+def live_addend(work: Workspace, cargo: Cargo, entry: int, live_of: Pointer) -> Addend:
+    """For sums that have the tile's channels."""
+    channel, mass, moment = addend(work, cargo, entry, 1)
+    return Addend(live_of[channel] if carries(work, LABEL) else 0, mass, moment)
+
+
+@helper
+def add(work: Workspace, sums: Pointer, at: int, amounts: Addend, rows_channel: int, sign: int) -> None:
+    """Add an entry to the bin whose channels begin `at`. `rows_channel` is 0 if there is none."""
+    if carries(work, LABEL):
+        pointer(sums, amounts.channel)[at] += amounts.mass
+    else:
+        add_pair(pointer(sums, at), amounts.mass, amounts.moment)
+    if carries(work, COUNT | WEIGHT) and rows_channel:
+        sums[at + rows_channel] += sign
+
+
+@helper
+def carry(work: Workspace, cargo: Cargo, source: int, target: int) -> None:
+    cargo.row[target] = cargo.row[source]
+    if carries(work, LABEL):
+        cargo.label[target] = cargo.label[source]
+    if carries(work, COUNT):
+        cargo.count[target] = cargo.count[source]
+    if carries(work, WEIGHT):
+        cargo.weight[target] = cargo.weight[source]
+    if carries(work, TARGET):
+        cargo.target[target] = cargo.target[source]
+
+
+@step
+def load(work: Workspace, owner: Workspace, root: Open, _: int) -> int:
+    """The root's entries, from the sample."""
+    given = work.sample
+    cargo = cargo_of(work, root)
+    piece = claim(owner.board)
+    while piece >= 0:
+        low, high = entries_of(root, piece)
+        _fill(cargo.row, given.row, low, high, 1)
+        if carries(work, COUNT):
+            _fill(cargo.count, given.count, low, high, 0)
+        if carries(work, WEIGHT):
+            _fill(cargo.weight, given.weight, low, high, 0)
+        if carries(work, LABEL):
+            _gather(cargo.label, given.label, given.row, low, high)
+        if carries(work, TARGET):
+            _gather(cargo.target, given.target, given.row, low, high)
+        piece = claim(owner.board)
+    return 0
+
+
+@helper
+def _fill(values: Pointer, given: Pointer, low: int, high: int, counts_up: int) -> None:
+    """Where none are given, the rows are all of them in turn, and the weights are 1."""
+    for entry in range(low, high):
+        values[entry] = given[entry] if address_of(given) else (entry if counts_up else 1)
+
+
+@helper
+def _gather(values: Pointer, by_row: Pointer, rows: Pointer, low: int, high: int) -> None:
+    for entry in range(low, high):
+        values[entry] = by_row[int64(rows[entry]) if address_of(rows) else entry]

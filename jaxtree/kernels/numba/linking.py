@@ -1,0 +1,136 @@
+"""Which steps a task needs. Those of features that it lacks are never compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxtree.data.matrices import NARROW, SPARSE, WIDE
+from jaxtree.kernels.interface import Task
+from jaxtree.kernels.numba import (
+    categories,
+    columns,
+    division,
+    entries,
+    fanning,
+    growth,
+    histograms,
+    inside,
+    judging,
+    monotonic,
+    partition,
+    prefixes,
+    scorers,
+    search,
+    tallies,
+    totals,
+    user,
+)
+from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, WEIGHT
+from jaxtree.kernels.numba.structs import Step
+from jaxtree.split import criteria
+from jaxtree.split.candidates import MULTIWAY, ORDERED
+from jaxtree.split.objectives import Classes, Mean, Newton, Objective, Weighting
+from jaxtree.split.policy import Choice
+
+SCORERS = {
+    criteria.GINI: scorers.GINI,
+    criteria.ENTROPY: scorers.ENTROPY,
+    criteria.SQUARED_ERROR: scorers.SQUARED_ERROR,
+    criteria.POISSON: scorers.POISSON,
+}
+CHOOSERS = {
+    Choice.GAIN: judging.choose_by_gain,
+    Choice.GAIN_RATIO: judging.choose_by_ratio,
+    Choice.C45: judging.choose_as_c45,
+}
+TARGETS = {Classes: LABEL, Mean: TARGET, Newton: AMOUNTS}
+WEIGHTS = {Weighting.EQUAL: 0, Weighting.COUNTS: COUNT, Weighting.REAL: WEIGHT}
+
+
+def variant_for(objective: Objective) -> int:
+    return TARGETS[type(objective)] | WEIGHTS[objective.weighting]
+
+
+def is_built_in(objective: Objective) -> bool:
+    return isinstance(objective, Newton) or objective.criterion in SCORERS
+
+
+def link(task: Task, storages: set[int], has_steps: bool, has_histograms: bool, spreads: bool) -> dict[str, int]:
+    """The address of each step, by its name in `Steps`."""
+    variant = variant_for(task.objective)
+    by_variant = _touching_entries(task, storages, has_steps, has_histograms, spreads)
+    addresses = {name: one.address(variant) for name, one in by_variant.items()}
+    return addresses | {name: one.address() for name, one in _common(task, has_steps).items()}
+
+
+def evaluators(objective: Objective, on_error: Callable[..., None]) -> dict[str, Any]:
+    """The steps of a user's criterion. Each has an `address`, which holds while it lives."""
+    if isinstance(objective, Newton) or is_built_in(objective):
+        return {}
+    criterion = objective.criterion
+    if isinstance(objective, Mean):
+        return {"evaluate": user.Evaluator(user.divergence, criterion, 2, on_error)}
+    found = {"evaluate": user.Evaluator(user.impurity, criterion, objective.n_classes, on_error)}
+    if criterion.gain:
+        found["evaluate_pair"] = user.Evaluator(user.pair_gain, criterion, 2 * objective.n_classes, on_error)
+    return found
+
+
+def _scorer(task: Task) -> Step:
+    objective = task.objective
+    if isinstance(objective, Newton):
+        return scorers.newton_scorer(task.policy.monotonic is not None)
+    return SCORERS.get(objective.criterion) or (user.score_mean if isinstance(objective, Mean) else user.score_classes)
+
+
+def _touching_entries(
+    task: Task, storages: set[int], has_steps: bool, has_histograms: bool, spreads: bool
+) -> dict[str, Step]:
+    steps = {
+        "load": entries.load,
+        "measure": totals.measure,
+        "add_up": totals.add_up,
+        "score": _scorer(task),
+        "move": partition.move,
+    }
+    if task.objective.is_scaled:
+        steps["find_extremes"] = totals.find_extremes
+    if NARROW in storages:
+        steps |= {"tally_group": tallies.tally_group, "read_narrow": prefixes.read_narrow}
+    if WIDE in storages:
+        steps["read_wide"] = prefixes.read_wide
+    if WIDE in storages or has_steps:
+        steps |= {"tally_codes": tallies.tally_codes, "read_marked": prefixes.read_marked}
+    if SPARSE in storages:
+        steps |= {"tally_sparse": tallies.tally_sparse, "read_sparse": prefixes.read_sparse}
+    if has_histograms:
+        steps |= {name: getattr(histograms, name) for name in ("fill_histogram", "accumulate", "subtract")}
+        adders = {NARROW: "add_narrow", WIDE: "add_wide", SPARSE: "add_sparse"}
+        steps |= {adders[storage]: getattr(histograms, adders[storage]) for storage in storages}
+    if spreads or np.any(task.method == MULTIWAY):
+        steps["fan_out"] = fanning.fan_out
+    if spreads:
+        steps["gather"] = fanning.gather
+    return steps
+
+
+def _common(task: Task, has_steps: bool) -> dict[str, Step]:
+    policy = task.policy
+    steps = {
+        "advance": growth.advance_best_first if policy.is_best_first else growth.advance_depth_first,
+        "search": search.search,
+        "search_features": search.search_features,
+        "judge": judging.judge_by_gain if policy.choice is Choice.GAIN else judging.judge_by_ratio,
+        "choose": CHOOSERS[policy.choice],
+        "divide": division.divide,
+        "classify": partition.classify,
+        "fetch_bins": columns.fetch_bins,
+    }
+    if np.any(task.method != ORDERED):
+        steps |= {"list_categories": categories.list_categories, "name_categories": categories.name_categories}
+    if has_steps:
+        steps |= {"zoom": inside.zoom, "refine": inside.refine}
+    if policy.monotonic is not None:
+        steps |= {"forbid_disorder": monotonic.forbid_disorder, "bound_children": monotonic.bound_children}
+    return steps

@@ -1,0 +1,337 @@
+"""The memory of a task on the CPU; state.py says what each part is for.
+
+Most arrays are sized for the worst case. A page that is never touched costs nothing.
+"""
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+
+from jaxtree.data.bins import Bins
+from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins
+from jaxtree.kernels.interface import Task
+from jaxtree.kernels.numba import linking, state
+from jaxtree.kernels.numba.entries import LONG_SUMS
+from jaxtree.kernels.numba.inside import ZOOMED_CODES
+from jaxtree.kernels.numba.intrinsics import MARKS
+from jaxtree.kernels.numba.search import NODE_BLOCK
+from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, LABEL, PIECE, TARGET, WEIGHT
+from jaxtree.kernels.numba.tallies import COLUMN_START
+from jaxtree.kernels.numba.team import LINE
+from jaxtree.kernels.numba.user import ARGUMENTS, MANY
+from jaxtree.runtime.memory import aligned, require_memory
+from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ORDERED, ORDERINGS
+from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
+from jaxtree.split.objectives import Classes, Newton, Weighting
+from jaxtree.split.policy import Choice
+
+HISTOGRAM_BYTES = 256 << 20  # for all that are kept
+STRIPE_BYTES = 256 << 10
+FEWEST_HISTOGRAM_ROWS = 64
+FULL_TILE = 256  # candidates: enough to fill the vectors, and few enough to stay in the first cache
+FIRST_NODES = 1 << 25  # the most that room is made for before a tree has shown that it needs more
+
+_give_way = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+GIVE_WAY = ctypes.cast(_give_way, ctypes.c_void_p).value
+
+CARRIED = {
+    LABEL: ("label", np.uint16),
+    COUNT: ("count", np.int32),
+    WEIGHT: ("weight", float),
+    TARGET: ("target", float),
+}
+COUNTERS = "failure", "holders", "idle", "lock", "n_queued", "n_free"
+
+
+class Holder:
+    """Keeps alive the arrays whose addresses are in some structs."""
+
+    def __init__(self) -> None:
+        self.arrays: list[np.ndarray] = []
+
+    def fill(self, struct: Any, **fields: Any) -> None:
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                self.arrays.append(value)
+                value = value.ctypes.data
+            setattr(struct, name, value)
+
+
+class Layout:
+    """What every task on a dataset shares."""
+
+    def __init__(self, packed: PackedBins, bins: Bins, has_missing: bool) -> None:
+        self.packed, self.bins, self.has_missing = packed, bins, has_missing
+        self.n_rows, self.n_features = len(packed.by_row), len(bins.lossless)
+        self.storages = set(np.flatnonzero(np.bincount(packed.storage)).tolist())
+        self.has_steps = bool(bins.has_steps.any())
+        self.most_bins = int(bins.missing.max()) + 1
+        self.narrow_bin = bins.start[:-1][packed.storage == NARROW].astype(np.uint32)
+        self.table, self._holder = state.Table.memory(), Holder()
+        self._holder.fill(
+            self.table,
+            n_rows=self.n_rows,
+            n_features=self.n_features,
+            first_bin=np.ascontiguousarray(bins.start),
+            has_steps=bins.has_steps,
+            n_narrow=len(self.narrow_bin),
+            narrow_bin=self.narrow_bin,
+            **{name: getattr(packed, name) for name in ("storage", "place", "by_row", "by_column")},
+        )
+        if self.has_steps:
+            self._holder.fill(self.table, step_place=packed.step_place, steps=packed.steps)
+        if WIDE in self.storages:
+            wide = {"wide_shorts": packed.wide, "wide_words": packed.wide, "wide_bytes": packed.wide.itemsize}
+            self._holder.fill(
+                self.table, n_wide=len(packed.wide), wide_feature=np.flatnonzero(packed.storage == WIDE), **wide
+            )
+        if SPARSE in self.storages:
+            stored = {name: getattr(packed, name) for name in ("common", "row_start", "sparse_bin", "sparse_step")}
+            feature_of_bin = np.arange(self.n_features, dtype=np.uint32).repeat(bins.missing + 1)
+            self._holder.fill(self.table, feature_of_bin=feature_of_bin, **stored)
+
+    @property
+    def values_a_row(self) -> float:
+        """A stored value takes about twice as long to tally as a dense one."""
+        return self.table.n_narrow + self.table.n_wide + 2 * len(self.packed.sparse_bin) / self.n_rows
+
+
+class Workspaces:
+    """One for each thread. `room` multiplies the capacities that have no useful bound, for a tree that ran out."""
+
+    def __init__(self, layout: Layout, task: Task, n_threads: int, room: int, callbacks: dict[str, int]) -> None:
+        self._layout, self._task, self._n_threads, self._room = layout, task, n_threads, room
+        self._holder = Holder()
+        self.variant = linking.variant_for(task.objective)
+        self._sum_type = np.dtype(np.int64 if self.variant & LONG_SUMS else np.uint32)
+        self._histogram_size = int(layout.bins.start[-1]) * task.objective.n_channels
+        self._spill = 8 * room * layout.n_rows if task.policy.choice is Choice.C45 and layout.has_missing else 0
+        self._is_multiway = task.method == MULTIWAY
+        self._branches = int((layout.bins.missing[self._is_multiway] + 1).sum())
+
+        shared = state.Workspace.memory()
+        shared.table = layout.table
+        self._set_rules(shared.rules)
+        self._make_entries(shared)
+        self._make_tree(shared.tree)
+        self._make_team(shared.team)
+        steps = linking.link(task, layout.storages, layout.has_steps, len(self.histograms) > 0, self._spill > 0)
+        self._holder.fill(shared.steps, **steps, **callbacks)
+        self.threads = [self._own(shared, thread) for thread in range(n_threads)]
+        self.addresses[:] = [ctypes.addressof(work) for work in self.threads]
+
+    def counter(self, name: str) -> np.ndarray:
+        return self.counters[COUNTERS.index(name)]
+
+    def reset(self) -> None:
+        """Make ready for a tree whose root is in the queue."""
+        self.counters[:, 0] = [0, 1, 0, 0, 1, len(self.histograms)]
+        self.progress[:, 0] = [1, 0]
+        self.groups[0] = -1
+        self.free[:] = self.histograms
+
+    def _set_rules(self, rules: Any) -> None:
+        task, objective, policy = self._task, self._task.objective, self._task.policy
+        criterion = getattr(objective, "criterion", None)
+        n_classes = objective.n_classes if isinstance(objective, Classes) else 0
+        is_charged = bool(task.charge_rate.any())
+        is_real = objective.weighting is Weighting.REAL
+        rules.limits = state.Limits.memory(*policy.limits)
+        self._holder.fill(
+            rules,
+            choice=policy.choice,
+            random_cuts=policy.random_cuts,
+            method=task.method,
+            charge_rate=task.charge_rate,
+            n_classes=n_classes,
+            n_channels=objective.n_channels,
+            counts_rows=objective.counts_rows,
+            in_spans=criterion in (None, SQUARED_ERROR),
+            is_charged=is_charged,
+            renumbers=n_classes > 2 and linking.is_built_in(objective),
+            is_bounded=criterion in (GINI, ENTROPY, SQUARED_ERROR) and policy.choice is Choice.GAIN and not is_real,
+            splits_tell_totals=not objective.is_scaled and not (is_charged and isinstance(objective, Newton)),
+        )
+        if isinstance(objective, Newton):
+            self._holder.fill(rules, count_bits=objective.count_bits, l2=objective.l2)
+        if policy.monotonic is not None:
+            self._holder.fill(rules, monotonic=np.ascontiguousarray(policy.monotonic, np.int8))
+        if policy.groups is not None:
+            bits = np.pad(policy.groups, [(0, 0), (0, -policy.groups.shape[1] % 64)])
+            groups = np.ascontiguousarray(np.packbits(bits, axis=1)).view(np.int64)
+            self._holder.fill(rules, groups=groups, group_words=groups.shape[1])
+        self._group_words = rules.group_words
+
+    def _make_entries(self, shared: Any) -> None:
+        n_entries = 2 * self._layout.n_rows + self._n_threads * self._spill
+        carried = [("row", np.uint32)] + [array for bit, array in CARRIED.items() if self.variant & bit]
+        touched = 2 * self._layout.n_rows + self._n_threads * self._spill // 4 * (self._room > 1)
+        n_bytes = touched * sum(np.dtype(dtype).itemsize for _, dtype in carried)
+        require_memory(n_bytes, "Growing a tree on these rows", "Fit on fewer rows, or set max_depth.")
+        self._holder.fill(shared.entries, **{name: np.empty(n_entries, dtype) for name, dtype in carried})
+        self._holder.fill(shared, branch=np.empty(n_entries + MARKS, np.uint8))
+
+    def _most_nodes(self) -> int:
+        limits = self._task.policy.limits
+        leaves = min(self._layout.n_rows // limits.min_rows_leaf, 2 * limits.max_leaves * (1 + self._branches))
+        if not self._branches and limits.max_depth < 32:
+            leaves = min(leaves, 1 << limits.max_depth)
+        return (
+            min(2 * leaves * (2 if self._branches else 1), FIRST_NODES) + 2 * NODE_BLOCK * self._n_threads
+        ) * self._room
+
+    def _make_tree(self, tree: Any) -> None:
+        task, n_nodes = self._task, self._most_nodes()
+        keeps_totals = task.objective.is_scaled or task.policy.monotonic is not None
+        has_categories = np.any(task.method != ORDERED)
+        n_categories = min(16 * self._layout.n_rows * self._room, n_nodes * self._layout.most_bins) * has_categories
+        if self._room > 1:
+            n_bytes = n_nodes * (ctypes.sizeof(state.Node.memory) + 8 * task.objective.n_channels)
+            require_memory(n_bytes + 8 * n_categories, "This tree", "Set max_depth, or a least size for its leaves.")
+        self.progress = np.zeros((2, LINE), np.int64)
+        self.groups = np.empty((n_nodes, self._group_words), np.int64)
+        self._holder.fill(
+            tree,
+            nodes=state.Node.array(n_nodes),
+            sums=np.empty((n_nodes, task.objective.n_channels), np.int64),
+            totals=state.Totals.array(n_nodes * keeps_totals),
+            keeps_totals=keeps_totals,
+            groups=self.groups,
+            n_nodes=self.progress[0],
+            node_capacity=min(n_nodes, 2**31 - 1),
+            category=np.empty(n_categories, np.int32),
+            branch=np.empty(n_categories, np.int32),
+            n_categories=self.progress[1],
+            category_capacity=n_categories,
+            root_weight=np.zeros(LINE),
+        )
+
+    def _make_team(self, team: Any) -> None:
+        self.counters = np.zeros((len(COUNTERS), LINE), np.int64)
+        self.addresses = np.empty(self._n_threads, np.int64)
+        self._boards = np.zeros((4, self._n_threads, LINE), np.int64)
+        self.queue = (state.Open.memory * self._n_threads)()
+        self._holder.fill(
+            team,
+            n_threads=self._n_threads,
+            workspaces=self.addresses,
+            boards_open=self._boards[0],
+            give_way=GIVE_WAY,
+            queue=ctypes.addressof(self.queue),
+            **{name: self.counters.ctypes.data + 8 * LINE * at for at, name in enumerate(COUNTERS)},
+        )
+        self._make_histograms(team)
+
+    def _make_histograms(self, team: Any) -> None:
+        layout, size = self._layout, self._histogram_size
+        # One pays once a node has more values to tally than the histogram has sums to clear and read.
+        least_rows = max(FEWEST_HISTOGRAM_ROWS, int(size / max(layout.values_a_row, 1)))
+        stride = -(-size * self._sum_type.itemsize // 64) * 64
+        count = min(HISTOGRAM_BYTES // stride, 2 * layout.n_rows // least_rows - 1, self._most_nodes())
+        if 3 * self._task.policy.limits.max_features < layout.n_features:  # few drawn features are sooner tallied
+            count = 0
+        self.histograms = self.free = np.empty(0, np.int64)
+        team.histogram_rows = least_rows if count > 0 else layout.n_rows + 1
+        if count <= 0:
+            return
+        memory = aligned((count, stride), np.uint8)
+        self._holder.arrays.append(memory)
+        self.histograms = memory.ctypes.data + stride * np.arange(count)[::-1]
+        self.free = self.histograms.copy()
+        n_bytes = np.diff(layout.bins.start)[layout.packed.storage == NARROW].cumsum() * (
+            stride // layout.bins.start[-1]
+        )
+        stripes = np.append(np.flatnonzero(np.diff((n_bytes - 1) // STRIPE_BYTES, prepend=-1)), len(n_bytes))
+        self._holder.fill(team, free=self.free, histogram_size=size, stripes=stripes, n_stripes=len(stripes) - 1)
+
+    def _own(self, shared: Any, thread: int) -> Any:
+        work = state.Workspace.memory.from_buffer_copy(shared)
+        is_open, next_piece, guests, lock = self._boards[:, thread]
+        self._holder.fill(work.board, is_open=is_open, next_piece=next_piece, guests=guests, lock=lock)
+        self._make_tile(work.tile)
+        self._make_scratch(work.scratch)
+        self._make_search(work.search)
+        n_open = self._most_nodes() if self._task.policy.is_best_first else (128 + self._branches) * self._room
+        spill_start = 2 * self._layout.n_rows + thread * self._spill
+        self._holder.fill(
+            work,
+            stack=state.Open.array(n_open),
+            stack_capacity=n_open,
+            heap=np.empty(n_open, np.int64),
+            spill_start=spill_start,
+            spill_stop=spill_start + self._spill,
+        )
+        return work
+
+    def _make_tile(self, tile: Any) -> None:
+        task, layout, n_channels = self._task, self._layout, self._task.objective.n_channels
+        is_built_in = linking.is_built_in(task.objective)
+        full_size = FULL_TILE if is_built_in else MANY // 2
+        longest = max(layout.most_bins, (ZOOMED_CODES + 1) * layout.has_steps)
+        if np.any(nominal := task.method != ORDERED):
+            subsets = max(ORDERINGS * int(layout.bins.missing[nominal].max()), 1 << (EXHAUSTIVE_CATEGORIES - 1))
+            longest = max(longest, 3 * subsets)
+        # An odd number of cache lines, so that the channels do not all fall in one set of the cache.
+        capacity = ((full_size + 2 * longest) // LINE + 2 | 1) * LINE
+        small = np.empty((3, n_channels + LINE), np.int64)
+        self._holder.fill(
+            tile,
+            capacity=capacity,
+            full_size=full_size,
+            left=aligned((n_channels, capacity), np.int64),
+            cuts=aligned((capacity,), np.int64),
+            gains=aligned((capacity,), np.float64),
+            spare=aligned((ARGUMENTS + (0 if is_built_in else 2 * n_channels), capacity), np.float64),
+            listings=state.Listing.array(full_size + 4 * ORDERINGS),
+            channels=small[0],
+            live_of=small[1],
+            totals=small[2],
+        )
+
+    def _make_scratch(self, scratch: Any) -> None:
+        layout, n_channels = self._layout, self._task.objective.n_channels
+        n_bins = max(layout.most_bins, ZOOMED_CODES + 1) + 2 * MARKS
+        is_nominal = self._task.method != ORDERED
+        n_cells = int(layout.bins.missing[is_nominal].max(initial=0)) + 4
+        self._holder.fill(
+            scratch,
+            sums=np.zeros((COLUMN_START + n_bins) * n_channels, self._sum_type),
+            marks=np.zeros(COLUMN_START + n_bins, np.uint8),
+            coarse_marks=np.zeros(n_bins // MARKS + MARKS, np.uint8),
+            occupied=np.empty(n_bins, np.uint32),
+            group=np.empty(GROUP + 1, np.int64),
+            bins=np.empty(CHUNK, np.uint32),
+            cell_sums=np.empty(n_cells * n_channels, np.int64),
+            cursors=np.empty(n_cells, np.int64),
+            masses=np.empty(max(n_cells, n_channels), np.int64),
+        )
+        if len(self.histograms) and self._n_threads > 1:
+            self._holder.fill(scratch, histogram=aligned((self._histogram_size,), self._sum_type))
+        if layout.has_steps:
+            self._holder.fill(
+                scratch, chosen=np.empty(layout.n_rows, np.uint32), codes=np.empty(layout.n_rows, np.uint16)
+            )
+        if is_nominal.any():
+            by_cell = {"cell_bins": np.int64, "order": np.int64, "keys": np.float64, "branch_of": np.uint32}
+            self._holder.fill(scratch, **{name: np.empty(n_cells, dtype) for name, dtype in by_cell.items()})
+        if SPARSE in layout.storages:
+            self._holder.fill(
+                scratch,
+                sparse_sums=np.zeros(self._histogram_size, self._sum_type),
+                sparse_marks=np.zeros(layout.bins.start[-1] + MARKS, np.uint8),
+                touched=np.append(layout.packed.storage != SPARSE, np.zeros(MARKS, bool)),
+            )
+
+    def _make_search(self, search: Any) -> None:
+        n_features = self._layout.n_features
+        self._holder.fill(
+            search,
+            features=np.empty(n_features + 1, np.int64),
+            offers=state.Offer.array(n_features + 1),
+            sides=np.empty((n_features, 2, self._task.objective.n_channels), np.int64),
+            on_left=np.empty(self._layout.n_rows // PIECE + 1, np.int64),
+        )
+        if self._task.policy.draws_features:
+            self._holder.fill(search, shuffled=np.arange(n_features), swaps=np.empty(n_features, np.int64))
