@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jaxtree.kernels.family import NO_SLOT
-from jaxtree.kernels.numba.histograms import accumulate
-from jaxtree.kernels.numba.workspace import Matrix
 
 from bench.meters import best_of
 from jaxtree import level_histograms, ragged
+from jaxtree.kernels.numba.histograms import accumulate
+from jaxtree.kernels.numba.workspace import Matrix
 
 FEATURES = 28
 REPLICAS = 16

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from checks import assert_same_tree
 from jaxtree.kernels.family import NO_SLOT
+from jaxtree.kernels.xla.cells import add_by_bin, by_bin
+from jaxtree.kernels.xla.routing import assign
+from jaxtree.kernels.xla.shards import Shards
 from numpy.testing import assert_array_equal
 from random_tables import Spec, make_table, make_weights
 from sklearn.base import clone
@@ -14,9 +17,6 @@ from sklearn.base import clone
 from jaxtree import C45Classifier, ID3Classifier, RandomForestClassifier, bin_dataset
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
-from jaxtree.kernels.xla.cells import add_by_bin, by_bin
-from jaxtree.kernels.xla.routing import assign
-from jaxtree.kernels.xla.shards import Shards
 from jaxtree.kernels.xla.strategy import CPU, GPU, STRATEGIES
 
 NUMBERS = [Spec("number", 200), Spec("number", 100), Spec("number", 150)]
