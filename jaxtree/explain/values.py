@@ -9,6 +9,7 @@ from jaxtree.data.tables import Table
 from jaxtree.explain.treeshap import Path, Plan, add_contributions
 from jaxtree.export.ensemble import Ensemble, Link
 from jaxtree.runtime.memory import aligned
+from jaxtree.runtime.memory import require_memory
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
@@ -42,6 +43,8 @@ def read_rows(model: Any, X: Any) -> Table:
 
 def explain(ensemble: Ensemble, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The values [rows, features, scores] and the base [scores] of the scores before their link."""
+    n_bytes = 8 * len(table) * table.shape[1] * ensemble.n_scores
+    require_memory(n_bytes, f"The SHAP values of {len(table):,} rows", "Explain fewer rows at a time.")
     values = np.zeros((*table.shape, ensemble.n_scores))
     base = ensemble.bias.astype(float)
     # Of two shares, one loses what the other gains.

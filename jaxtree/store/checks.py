@@ -103,7 +103,7 @@ def _check_splits(tree: Tree, schema: Schema) -> None:
 def _check_levels(tree: Tree, schema: Schema) -> None:
     require(np.where(tree.kind > ORDINAL, tree.n_levels >= 0, tree.n_levels == 0), "a split has misplaced levels")
     node = ragged.owners(tree.n_levels)
-    n_known = np.array([len(column.levels) for column in schema.columns])
+    n_known = schema.n_categories
     require((tree.level >= 0) & (tree.level < n_known[tree.feature[node]]), "a split names an unknown level")
     require((np.diff(tree.level) > 0) | (np.diff(node) > 0), "a split's levels are out of order")
     require((tree.level_branch >= 0) & (tree.level_branch < tree.n_children[node]), "a level takes an unknown branch")
