@@ -80,7 +80,7 @@ def spreads(tree: Tree) -> bool:
 def scores(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
     """[rows, scores], before the link."""
     if ensemble.is_one_tree:
-        return _tree_outputs(ensemble.trees[0], block)
+        return tree_outputs(ensemble.trees[0], block)
     totals = ensemble.start[:, None].repeat(len(block), axis=1)
     for tree, slot in zip(ensemble.trees, ensemble.slots, strict=True):
         add_outputs(tree, descend(tree, block), totals[slot])
@@ -106,7 +106,7 @@ def node_outputs(tree: Tree) -> np.ndarray:
     return tied(tree.output) if spreads(tree) else tree.output
 
 
-def _tree_outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
+def tree_outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     if spreads(tree):
         return tied(spread_outputs(tree, block))
     return tree.output.take(descend(tree, block), axis=0)

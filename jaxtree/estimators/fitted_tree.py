@@ -64,7 +64,7 @@ class FittedTree(Tree):
 
     def predict(self, X: Any) -> np.ndarray:
         """[rows, outputs]: the class shares, or the mean as one column."""
-        return self._map_rows(predict.outputs, X)
+        return self._map_rows(predict.tree_outputs, X)
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         return predict.paths(self, self.apply(X))
@@ -77,5 +77,5 @@ class FittedTree(Tree):
         return self.importances(self.n_features) if normalize else self.decreases(self.n_features)
 
     def _map_rows(self, work: Callable[[Tree, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
-        table = follow_schema(X, self._schema, "the tree")
-        return predict.map_blocks(lambda block: work(self, block), table, n_jobs=1)
+        (tree,), table = predict.focused([self], follow_schema(X, self._schema, "the tree"))
+        return predict.map_blocks(lambda block: work(tree, block), table, n_jobs=1)
