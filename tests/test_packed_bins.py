@@ -4,6 +4,7 @@ import tracemalloc
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from checks import assert_same_tree
 from numpy.testing import assert_array_equal
@@ -113,6 +114,15 @@ def test_every_cell_gets_its_code_whether_it_is_given_dense_or_sparse(n_rows, n_
     assert_array_equal(dense.transform(sparse.csr_array(X)), dense.matrix)
     assert_array_equal(dense.packed.by_row, dense.packed.by_column.T)
     assert all(array.flags.c_contiguous for array in dense.packed)
+
+
+def test_bools_and_categories_get_their_bins_however_rare_they_are():
+    rows = np.arange(40_000)
+    frame = pd.DataFrame(
+        {"rare": rows == 7, "real": rows / 3, "town": pd.Categorical(np.where(rows == 9, 2, rows % 2))}
+    )
+    data = bin_dataset(frame.assign(few=rows % 5, most=rows != 11), rows % 2)
+    assert_binned_plainly(data, np.column_stack([frame, rows % 5, rows != 11]).astype(float), "auto")
 
 
 def test_any_columns_may_be_packed_sparsely_and_unpacked():

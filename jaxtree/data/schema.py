@@ -95,6 +95,10 @@ class Schema:
         return bool(self._each(lambda column: column.kind in (Kind.NUMBER, Kind.BOOL) and not column.origin).all())
 
     @property
+    def is_bool(self) -> np.ndarray:
+        return self._each(lambda column: column.kind is Kind.BOOL)
+
+    @property
     def is_nominal(self) -> np.ndarray:
         return self._each(lambda column: column.kind is Kind.NOMINAL)
 

@@ -103,9 +103,8 @@ def bin_table(
     processes: Processes = ALONE,
 ) -> Binned:
     drafter = Drafter(schema, limit, workers)
-    sample = _sample(table, limit, processes)
-    draft = drafter.draft(sample)
-    stored_share = 1 - draft.n_common / len(sample)
+    draft = drafter.draft(_sample(table, limit, processes))
+    stored_share = 1 - draft.common_share
     if isinstance(table, SparseMatrix):  # it can leave out nothing but zeros
         stored_share[draft.common != 0] = 1
     is_sparse = worth_sparse(stored_share)

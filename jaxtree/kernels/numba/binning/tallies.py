@@ -21,7 +21,7 @@ class Draft(NamedTuple):
     lossless: np.ndarray
     n_sampled: np.ndarray  # uint32, beside `upper`: the sampled rows that have a lossless column's value
     common: np.ndarray  # float64 [features]: the commonest value in the sample, which may be NaN
-    n_common: np.ndarray  # int64 [features]: the sampled rows that have it
+    common_share: np.ndarray  # float64 [features]: of the sampled rows, which have it
 
 
 class Tally(NamedTuple):
@@ -88,7 +88,7 @@ def redraft(
         n_added = bounds[column + 1] - bounds[column]
         new.lossless[column] = old.lossless[feature]
         new.common[column] = old.common[feature]
-        new.n_common[column] = old.n_common[feature]
+        new.common_share[column] = old.common_share[feature]
         if not (n_added and old.lossless[feature]):
             for at in range(n_bins):
                 upper[at] = old_upper[at]
@@ -100,7 +100,7 @@ def redraft(
             if n_bins or not is_sample:
                 n_values = _merge(old_upper, old_count, n_bins, values, ranks, n_values, is_sample)
             if is_sample:
-                new.common[column], new.n_common[column] = _commonest(values, ranks, n_values, n_missing)
+                new.common[column], new.common_share[column] = _commonest(values, ranks, n_values, n_missing)
             if n_values > limits[feature]:
                 new.lossless[column] = False
                 n_bins = lossy_edges(values, ranks, n_values, limits[feature], pointer(tally.cuts, 0), upper)
@@ -158,17 +158,18 @@ def _merge(
 
 
 @helper
-def _commonest(values: Pointer, ranks: Pointer, n_values: int, n_missing: int) -> tuple[float, int]:
+def _commonest(values: Pointer, ranks: Pointer, n_values: int, n_missing: int) -> tuple[float, float]:
     most = ranks[0] if n_values else 0
     for at in range(1, n_values):
         most = max(most, ranks[at] - ranks[at - 1])
+    n_rows = n_missing + (ranks[n_values - 1] if n_values else 0)
     if n_missing >= most:
-        return np.nan, n_missing
+        return np.nan, n_missing / n_rows
     at = below = 0
     while ranks[at] - below < most:
         below = ranks[at]
         at += 1
-    return values[at], most
+    return values[at], most / n_rows
 
 
 @helper
