@@ -8,8 +8,7 @@ from jaxtree.data.inputs import follow_schema
 from jaxtree.data.tables import Table
 from jaxtree.explain.treeshap import Path, Plan, add_contributions
 from jaxtree.export.ensemble import Ensemble, Link
-from jaxtree.runtime.memory import aligned
-from jaxtree.runtime.memory import require_memory
+from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
