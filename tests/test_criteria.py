@@ -1,6 +1,7 @@
 """The measures of impurity, a user's own, and the numbers that textbooks work by hand."""
 
 import pickle
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +15,10 @@ from random_tables import Spec, make_table
 from scipy import stats
 from sklearn.datasets import load_iris
 
-from jaxtree import Criterion, ID3Classifier, entropy, gini, split_scores
+from jaxtree import Criterion, ID3Classifier, entropy, gini, load, split_scores
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
+from jaxtree.kernels.numba import user
 from jaxtree.split.criteria import CRITERIA
 from jaxtree.split.scores import Context, Rule, score
 
@@ -116,6 +118,47 @@ def test_a_gain_of_two_branches_describes_nodes_by_gini_and_refuses_multiway_spl
     assert criterion.impurity is gini and criterion.cache_name is None
     with pytest.raises(ValueError, match="multiway"):
         Classifier(criterion=criterion, categorical_split="multiway").fit([[0], [1]], [0, 1])
+
+
+def hellinger(left, right):
+    total = left + right
+    return jnp.sqrt(sum(jnp.square(jnp.diff(jnp.sqrt(side / total))[..., 0]) for side in (left, right)))
+
+
+def test_a_gain_of_two_branches_chooses_the_split_and_is_saved_by_name(kernel, tmp_path):
+    X, y = np.arange(12)[:, None], np.array([0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1])
+    with jax.enable_x64(True):
+        left = np.eye(2)[y].cumsum(0)
+        wanted = np.asarray(hellinger(left[:-1], left[-1] - left[:-1]))
+    criterion = Criterion(gain=hellinger)
+    model = Classifier(criterion=criterion, max_depth=1, kernel=kernel).fit(X, y)
+    assert model.tree_.threshold[0] == wanted.argmax() + 0.5 != Classifier().fit(X, y).tree_.threshold[0]
+    assert_allclose(split_scores(X, y, criterion).gain, wanted.max())
+    model.save(tmp_path / "model")
+    assert_same_tree(load(tmp_path / "model").tree_, model.tree_)
+
+
+def through_a_sort(function):
+    """The same function, but one that cannot be translated."""
+    return lambda *arguments: jnp.sort(function(*arguments)[..., None])[..., 0]
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "function", "n_classes"),
+    [
+        (Classifier, "impurity", entropy, 3),
+        (Classifier, "gain", hellinger, 2),
+        (Regressor, "divergence", plain_square, 0),
+    ],
+)
+def test_numba_calls_back_only_what_it_cannot_translate_and_grows_the_same_tree(make, name, function, n_classes):
+    X, y = make_table(np.random.default_rng(0), 200, SPECS, n_classes)
+    with mock.patch.object(user, "Callback", wraps=user.Callback) as callback:
+        native = make(criterion=Criterion(**{name: function})).fit(X, y)
+        assert not callback.called
+        called_back = make(criterion=Criterion(**{name: through_a_sort(function)})).fit(X, y)
+        assert callback.called
+    assert_same_tree(native.tree_, called_back.tree_, rtol=1e-12)
 
 
 def test_float32_counts_give_float32_impurities():

@@ -1,6 +1,6 @@
 """Every feature's best split of the root, where a tree keeps only the best of all."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
+from jaxtree.runtime.programs import run_on_host
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import Criterion, entropy
 from jaxtree.split.policy import Limits, Policy
@@ -32,13 +33,19 @@ def search_root(data: BinnedDataset, criterion: Criterion, categorical_split: st
         policy = Policy(Limits(max_depth=1), categorical_split=categorical_split, groups=alone)
         return grow(data, Settings(criterion, policy), [Sample.of(data.weight)], Placement("numba"), workers)[0]
 
-    return RootSplits(*np.array([_scores(stump(feature)) for feature in range(len(data.schema))]).T)
+    return RootSplits(*np.array([_scores(stump(feature), criterion) for feature in range(len(data.schema))]).T)
 
 
-def _scores(stump: Tree) -> tuple[float, float, float, float]:
+def _scores(stump: Tree, criterion: Criterion) -> tuple[float, float, float, float]:
     impurity = stump.impurity[0]
     if stump.node_count == 1:
         return impurity, 0, 0, np.nan
     shares = stump.weighted_n_node_samples[1:] / stump.weighted_n_node_samples[0]
     gain = max(shares @ (impurity - stump.impurity[1:]), 0)
+    if criterion.gain is not None:
+        gain = float(run_on_host(_pair_gain, criterion, stump.output[1:] * stump.weighted_n_node_samples[1:, None]))
     return impurity, gain, entropy(shares), stump.threshold[0]
+
+
+def _pair_gain(criterion: Any, branches: Any) -> Any:
+    return criterion.gain(branches[0], branches[1])

@@ -29,9 +29,8 @@ class Criterion:
     `gain(left, right)` scores both branches together, as Hellinger distance needs: from their class weights to what a
     split in two gains for each unit of the node's weight. `impurity` is then Gini by default, and only describes nodes.
 
-    `symmetric` promises that `impurity` ignores the order of the classes, and classes of no weight, so that each node
-    is scored on the classes it has. `concave` promises strict concavity, so that no best cut lies inside a run of one
-    class, and such cuts are skipped.
+    `symmetric` promises that `impurity` ignores the order of the classes, and classes of no weight. `concave` promises
+    strict concavity. Neither changes a tree, and no engine relies on them.
     """
 
     impurity: Callable[[Array], Array] | None = None

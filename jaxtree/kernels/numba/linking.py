@@ -70,10 +70,10 @@ def evaluators(objective: Objective, on_error: Callable[..., None]) -> dict[str,
         return {}
     criterion = objective.criterion
     if isinstance(objective, Mean):
-        return {"evaluate": user.Evaluator(user.divergence, criterion, 2, on_error)}
-    found = {"evaluate": user.Evaluator(user.impurity, criterion, objective.n_classes, on_error)}
+        return {"evaluate": user.evaluator(user.divergence, criterion, 2, on_error)}
+    found = {"evaluate": user.evaluator(user.impurity, criterion, objective.n_classes, on_error)}
     if criterion.gain:
-        found["evaluate_pair"] = user.Evaluator(user.pair_gain, criterion, 2 * objective.n_classes, on_error)
+        found["evaluate_pair"] = user.evaluator(user.pair_gain, criterion, 2 * objective.n_classes, on_error)
     return found
 
 

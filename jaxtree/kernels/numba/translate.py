@@ -7,7 +7,7 @@ operation appends one statement. Nothing loops or branches, so LLVM can put the 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -30,21 +30,23 @@ class Unsupported(Exception):
     """The function cannot be unrolled."""
 
 
-@lru_cache(maxsize=64)
 def translate(function: Callable[..., Any], *shapes: tuple[int, ...]) -> Any:
-    """A `helper` from `values`, all the float64 arguments' scalars in turn, to one float. None if there can be none."""
+    """A `helper` from `(values, stride=1)` to one float, or None if the function cannot be unrolled.
+
+    `values` is an array or a pointer. It holds the scalars of all the float64 arguments in turn, `stride` apart.
+    """
     with exact():
         traced = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes))
     code = _Code()
-    places = itertools.count()
+    counter = itertools.count()
+    places = [np.fromiter(counter, int, math.prod(shape)).reshape(shape) for shape in shapes]
     try:
-        arguments = [code.each("values[{0}]", np.fromiter(places, int, math.prod(s)).reshape(s)) for s in shapes]
-        (result,) = code.run(traced, arguments)
+        (result,) = code.run(traced, [code.each("values[{0} * stride]", place) for place in places])
     except Unsupported:
         return None
     lines = [f"{name} = {expression}" for expression, name in code.names.items()]
     scope = dict(scalars.SCOPE)
-    exec("\n    ".join(["def translated(values):", *lines, f"return as_float({result.item()})"]), scope)
+    exec("\n    ".join(["def translated(values, stride=1):", *lines, f"return as_float({result.item()})"]), scope)
     return helper(scope["translated"])
 
 

@@ -1,15 +1,19 @@
 """Scoring by a user's `Criterion`, which is a JAX function.
 
 The scorer lays the function's arguments out as spare rows of the tile, and the step `evaluate` makes a row of results.
+That step is the function translated for Numba or, if it cannot be, a call back into JAX.
 """
 
 import ctypes
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
+import numba
 import numpy as np
 
-from jaxtree.kernels.numba.jit import helper
+from jaxtree.kernels.numba.intrinsics import Pointer, pointer
+from jaxtree.kernels.numba.jit import addressable, helper
 from jaxtree.kernels.numba.scorers import add_up_sides, allowed, describe_mean, spare_of, weigh, weight_of_a_row
 from jaxtree.kernels.numba.state import Open, Workspace
 from jaxtree.kernels.numba.structs import call, step
@@ -23,6 +27,7 @@ FIRST, SECOND, ARGUMENTS = 2, 3, 4  # spare rows: the results for each side, and
 FEW, MANY = 64, 4096  # the two lengths that a callback is compiled for
 
 Evaluate = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
+FLOATS = numba.types.CPointer(numba.float64)
 
 
 @helper
@@ -107,9 +112,33 @@ def divergence(criterion: Any, arguments: Any) -> Any:
     return criterion.divergence(*arguments)
 
 
-class Evaluator:
+def evaluator(
+    function: Callable[..., Any], criterion: Criterion, n_arguments: int, on_error: Callable[..., None]
+) -> "Native | Callback":
     """One of the three functions above as a step: `(arguments, stride, results, count)`."""
+    return _native(function, criterion, n_arguments) or Callback(function, criterion, n_arguments, on_error)
 
+
+@lru_cache(maxsize=64)
+def _native(function: Callable[..., Any], criterion: Criterion, n_arguments: int) -> "Native | None":
+    from jaxtree.kernels.numba.translate import translate
+
+    translated = translate(partial(function, criterion), (n_arguments,))
+    return translated and Native(translated)
+
+
+class Native:
+    def __init__(self, translated: Any) -> None:
+        def evaluate(arguments: Pointer, stride: int, results: Pointer, count: int) -> int:
+            for at in range(count):
+                results[at] = translated(pointer(arguments, at), stride)
+            return 0
+
+        self._compiled = addressable(evaluate)
+        self.address = self._compiled(numba.int64(FLOATS, numba.int64, FLOATS, numba.int64))
+
+
+class Callback:
     def __init__(
         self, function: Callable[..., Any], criterion: Criterion, n_arguments: int, on_error: Callable[..., None]
     ) -> None:
