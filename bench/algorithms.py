@@ -22,5 +22,15 @@ def _by_default(estimator: str) -> Algorithm:
 ALGORITHMS: dict[str, Algorithm] = {
     **{name: _by_default(name) for name in jaxtree.__all__ if name.endswith(("Classifier", "Regressor"))},
     "entropy, weights": (replace(MIXED, weighted=True), "DecisionTreeClassifier", {"criterion": "entropy"}),
+    "boosted Poisson, by levels": (
+        replace(MIXED, classes=0, counts=True, weighted=True),
+        "HistGradientBoostingRegressor",
+        {"loss": "poisson", "max_iter": 4, "max_leaf_nodes": None, "early_stopping": False},
+    ),
+    "boosted, two classes": (
+        replace(MIXED, classes=2),
+        "HistGradientBoostingClassifier",
+        {"max_iter": 4, "random_state": 0},
+    ),
     "Poisson": (replace(MIXED, classes=0, counts=True), "DecisionTreeRegressor", {"criterion": "poisson"}),
 }

@@ -4,43 +4,18 @@ A contestant takes a task and returns a function that trains. Only that function
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import jaxtree
-from bench.tables import Table, as_categories, as_codes
+from bench import boosters
+from bench.tables import Table, as_codes
+from bench.tasks import BIN_SAMPLE_ROWS, BINS, Model, Task, Trainer, converted, quantile_matrix
 
-BOOSTER = "HistGradientBoostingClassifier"
-BINS = 255
-BIN_SAMPLE_ROWS = 32_768  # as many as jaxtree places its bins on
 LIGHTGBM_MOST_LEAVES = 131_072
 LEAST_GAIN = 1e-6  # without it, rounding makes the boosters split pure nodes
-
-
-@dataclass(frozen=True)
-class Task:
-    table: Table
-    estimator: str  # a class of jaxtree
-    params: dict[str, Any]
-    threads: int
-    leaves: int = 0  # of jaxtree's tree, once it is known
-
-    @property
-    def depth(self) -> int | None:
-        return self.params.get("max_depth")
-
-
-@dataclass(frozen=True)
-class Model:
-    predict: Callable[[Any], np.ndarray]
-    describe: Callable[[], dict[str, Any]] = dict
-
-
-Trainer = Callable[[], Model]
 
 
 def own_gini(counts):
@@ -49,17 +24,27 @@ def own_gini(counts):
     return 1 - (shares**2).sum(-1)
 
 
+def own_log_loss(y, raw):
+    """Likewise a loss."""
+    import jax
+
+    return jax.nn.softplus(raw) - y * raw
+
+
 def ours(task: Task, binned: bool = False) -> Trainer:
     table, params = task.table, {"n_jobs": task.threads, "device": "cpu"} | task.params
     if params.get("criterion") == "own_gini":
         params["criterion"] = jaxtree.Criterion(own_gini, symmetric=True, concave=True)
+    if params.get("loss") == "own_log_loss":
+        params["loss"] = own_log_loss
     estimator, data = getattr(jaxtree, task.estimator), (table.X, table.y, table.weights)
     if binned:
         data = (jaxtree.bin_dataset(*data, device=params["device"], n_jobs=task.threads),)
 
     def train() -> Model:
         model = estimator(**params).fit(*data)
-        return Model(model.predict, partial(_describe, model))
+        outputs = boosters.outputs_of(model, table) if task.is_boosting else None
+        return Model(model.predict, partial(_describe, model), outputs)
 
     return train
 
@@ -90,7 +75,7 @@ def scikit_learn(task: Task) -> Trainer:
     params |= {name: value for name, value in task.params.items() if name in estimator().get_params()}
 
     def train() -> Model:
-        X, convert = _converted(table.X, as_codes)
+        X, convert = converted(table.X, as_codes)
         model = estimator(**params).fit(X, table.y, table.weights)
         return Model(lambda X: model.predict(convert(X)))
 
@@ -126,7 +111,7 @@ def lightgbm(task: Task, each_class: bool = False) -> Trainer:
         params |= {"objective": "multiclass", "num_class": table.classes}
 
     def train() -> Model:
-        X, convert = _converted(table.X)
+        X, convert = converted(table.X)
         data = lightgbm.Dataset(X, table.y, weight=table.weights, params=params)
         # Otherwise the booster is written out as text and read back.
         booster = lightgbm.train(params, data, 1, keep_training_booster=True)
@@ -157,25 +142,14 @@ def xgboost(task: Task, vector_leaves: bool = False) -> Trainer:
     table, params = task.table, xgboost_params(task)
     if vector_leaves:
         params["multi_strategy"] = "multi_output_tree"
-    if task.estimator == BOOSTER:
-        params |= _xgboost_boosting_params(task)
 
     def train() -> Model:
-        X, convert = _converted(table.X)
+        X, convert = converted(table.X)
         y = np.eye(table.classes, dtype=np.float32)[table.y] if vector_leaves else table.y
-        booster = xgboost.train(params, _quantile_matrix(X, y, task), task.params.get("max_iter", 1))
+        booster = xgboost.train(params, quantile_matrix(X, y, task), 1)
         return Model(lambda X: _decide(booster.inplace_predict(convert(X)), table))
 
     return train
-
-
-def _xgboost_boosting_params(task: Task) -> dict[str, Any]:
-    """Logistic loss on two classes, at the task's rate and penalty."""
-    return {
-        "objective": "binary:logistic",
-        "eta": task.params["learning_rate"],
-        "lambda": task.params["l2_regularization"],
-    }
 
 
 def xgboost_further_tree(task: Task) -> Trainer:
@@ -185,7 +159,7 @@ def xgboost_further_tree(task: Task) -> Trainer:
     # With steps this small each round grows about the same tree, and the first still votes on the right side of 0.5.
     params = xgboost_params(task) | {"eta": 1e-3, "base_score": 0.5}
     del params["max_cached_hist_node"]  # a later round finds the cache already allocated
-    matrix = _quantile_matrix(task.table.X, task.table.y, task)
+    matrix = quantile_matrix(task.table.X, task.table.y, task)
     booster = xgboost.Booster(params, [matrix])
 
     def train() -> Model:
@@ -203,7 +177,7 @@ def hessboost(task: Task) -> Trainer:
     del params["max_cached_hist_node"]  # it takes XGBoost's parameters, but has no such cache
 
     def train() -> Model:
-        X, convert = _converted(table.X)
+        X, convert = converted(table.X)
         booster = hessboost.train(params, hessboost.DMatrix(X, table.y, weight=table.weights), 1)
         return Model(lambda X: _decide(booster.predict(convert(X)), table))
 
@@ -232,21 +206,6 @@ def ydf_forest(task: Task) -> Trainer:
     return train
 
 
-def _quantile_matrix(X: Any, y: np.ndarray, task: Task) -> Any:
-    import xgboost
-
-    options = {"weight": task.table.weights, "max_bin": BINS, "nthread": task.threads, "enable_categorical": True}
-    return xgboost.QuantileDMatrix(X, y, **options)
-
-
-def _converted(X: Any, finish: Callable[[pd.DataFrame], Any] = lambda frame: frame) -> tuple[Any, Callable[[Any], Any]]:
-    """The table without text columns, which no peer takes, and the function that does the same to new rows."""
-    if not isinstance(X, pd.DataFrame):
-        return X, lambda X: X
-    frame = as_categories(X)
-    return finish(frame), lambda X: finish(as_categories(X, like=frame))
-
-
 def _decide(output: np.ndarray, table: Table) -> np.ndarray:
     """A booster's prediction, from a score for each class or from a regression on the class number."""
     if output.ndim == 2:
@@ -254,15 +213,20 @@ def _decide(output: np.ndarray, table: Table) -> np.ndarray:
     return output.round() if table.classes else output
 
 
+def _by_task(of_trees: Callable[[Task], Trainer], of_boosting: Callable[[Task], Trainer]) -> Callable[[Task], Trainer]:
+    return lambda task: (of_boosting if task.is_boosting else of_trees)(task)
+
+
 CONTESTANTS: dict[str, Callable[[Task], Trainer]] = {
     "jaxtree": ours,
     "jaxtree-binned": partial(ours, binned=True),
-    "sklearn": scikit_learn,
-    "lightgbm": lightgbm,
+    "sklearn": _by_task(scikit_learn, boosters.scikit_learn),
+    "lightgbm": _by_task(lightgbm, boosters.lightgbm),
+    "lightgbm-quantised": partial(boosters.lightgbm, quantised=True),
     "lightgbm-each-class": partial(lightgbm, each_class=True),
-    "xgboost": xgboost,
+    "xgboost": _by_task(xgboost, boosters.xgboost),
     "xgboost-vector": partial(xgboost, vector_leaves=True),
     "xgboost-further": xgboost_further_tree,
-    "hessboost": hessboost,
+    "hessboost": _by_task(hessboost, boosters.hessboost),
     "ydf": ydf_forest,
 }

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from bench.contestants import Task
 from bench.tables import Unavailable
+from bench.tasks import Task
 
 SCORE_MARGIN = 0.01
+LOSS_MARGIN = 0.01
 HISTOGRAM_BYTES = 512e6
 SEVERAL_TREES = {"lightgbm-each-class"}  # raced for time, but no one tree is held to its score
 
@@ -19,7 +20,9 @@ class Figure(NamedTuple):
 
 
 def is_worse(entry: Entry, other: Entry) -> bool:
-    """Whether it scores lower by more than a margin plus two standard errors."""
+    """Whether it scores lower by more than a margin plus two standard errors. Boosters go by their losses."""
+    if "loss" in entry:
+        return entry["loss"] > (1 + LOSS_MARGIN) * other["loss"]
     return "score" in entry and entry["score"] < other["score"] - SCORE_MARGIN - 2 * other["score_error"]
 
 

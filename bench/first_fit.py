@@ -9,8 +9,9 @@ from typing import Any
 
 import jax.monitoring
 
-from bench.contestants import CONTESTANTS, Task
+from bench.contestants import CONTESTANTS
 from bench.meters import timed
+from bench.tasks import Task
 
 
 def measure(name: str, task: Task) -> dict[str, Any]:

@@ -13,16 +13,17 @@ import joblib
 import numpy as np
 
 from bench import processes
-from bench.algorithms import ALGORITHMS
-from bench.contestants import BOOSTER, CONTESTANTS, Task
+from bench.contestants import CONTESTANTS
 from bench.measures import race_fit
 from bench.meters import Alarm, alarm, best_of
 from bench.tables import Spec, make_table
+from bench.tasks import Task
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 
 Row = dict[str, Any]
 
 DEPTH = 8
+BOOSTER = "HistGradientBoostingClassifier"
 BOOSTING = {
     "max_iter": 100,
     "learning_rate": 0.1,
@@ -75,9 +76,6 @@ def one_tree(device: jax.Device, rows: int, seed: int, scale: float) -> Iterator
 
 
 def boosting(device: jax.Device, seed: int, scale: float) -> Iterator[Row]:
-    if BOOSTER not in ALGORITHMS:
-        yield {"skipped": f"jaxtree has no {BOOSTER}"}
-        return
     task = _task(device, 10_000_000, seed, scale)
     task = replace(task, estimator=BOOSTER, params=task.params | BOOSTING)
     for name in _contestants(device):

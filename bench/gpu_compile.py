@@ -15,11 +15,11 @@ import jax
 import numpy as np
 from jax.experimental import topologies
 from jax.sharding import Mesh
+from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 
 import jaxtree
 from bench.algorithms import ALGORITHMS
 from bench.tables import Spec, Table, make_table
-from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 
 BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together

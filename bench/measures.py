@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from bench import processes
-from bench.contestants import CONTESTANTS, Model, Task
+from bench.contestants import CONTESTANTS
 from bench.figures import Entry
 from bench.meters import Alarm, PeakMemory, alarm, best_of, timed
 from bench.tables import Spec, Table, make_table
+from bench.tasks import Model, Task
 from bench.workloads import Workload
 
 PREDICTED_ROWS = 1_000_000
@@ -57,6 +58,7 @@ def race_fit(name: str, task: Task) -> tuple[Entry, Model]:
         watched = timed(train)
     times, model = best_of(train, watched)
     score = task.table.score(model.predict(task.table.X_test))
+    score |= {"loss": task.table.loss(model.outputs(task.table.X_test))} if model.outputs else {}
     return times | first | model.describe() | score | {"peak_bytes": peak.bytes}, model
 
 
@@ -69,7 +71,9 @@ def predict(bench: Bench, workload: Workload, name: str, rows: int | None = None
     entry, model = bench.fitted(workload, name)
     held_out = bench.task(workload).table.X_test
     X = held_out[:rows] if rows else np.resize(held_out, (round(PREDICTED_ROWS * bench.scale), held_out.shape[1]))
-    return best_of(lambda: model.predict(X))[0] | {key: entry[key] for key in ("score", "score_error")}
+    return best_of(lambda: model.predict(X))[0] | {
+        key: entry[key] for key in ("score", "score_error", "loss") if key in entry
+    }
 
 
 def interrupt(bench: Bench, workload: Workload, name: str) -> Entry:

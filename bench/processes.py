@@ -16,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bench.contestants import Task, lightgbm_params
+from bench.contestants import lightgbm_params
 from bench.meters import best_of
+from bench.tasks import Task
 
 CHECKOUT = Path(__file__).parents[1]
 LOAD = """

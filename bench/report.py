@@ -105,6 +105,7 @@ def _is_plain_fit(row: Row) -> bool:
 def _details(entry: Row) -> dict[str, str]:
     details = {"first fit": duration(entry["first_seconds"])} if "first_seconds" in entry else {}
     details |= {stage: duration(seconds) for stage, seconds in entry.get("stages", {}).items()}
+    details |= {"loss": f"{entry['loss']:.5g}"} if "loss" in entry else {}
     details |= {"leaves": f"{entry['leaves']:,}"} if "leaves" in entry else {}
     return details | ({"peak": f"{entry['peak_bytes'] / 1e6:,.0f} MB"} if "peak_bytes" in entry else {})
 

@@ -77,7 +77,7 @@ class Estimator:
         model = kind(random_state=0, n_jobs=-1, **self.params).fit(X, table.y)
         if not table.classes:
             return model.predict(X_test)
-        return _for_every_class(model.predict_proba(X_test), model.classes_, table)
+        return table.for_every_class(model.predict_proba(X_test), model.classes_)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Ydf:
         if not table.classes:
             return predicted
         shares = predicted if predicted.ndim == 2 else np.column_stack([1 - predicted, predicted])
-        return _for_every_class(shares, np.array(model.label_classes(), int), table)
+        return table.for_every_class(shares, np.array(model.label_classes(), int))
 
 
 # Each of jaxtree's models, and then the peers that it is compared with.
@@ -108,6 +108,10 @@ COMPARISONS: list[dict[str, Learner]] = [
         "scikit-learn's forest": Estimator("sklearn.ensemble", "RandomForest", with_codes),
         "YDF's forest": Ydf("RandomForestLearner"),
     },
+    {
+        "Booster": Estimator("jaxtree", "HistGradientBoosting"),
+        "LightGBM": Estimator("lightgbm", "LGBM", with_categories, {"verbose": -1}),
+    },
 ]
 
 
@@ -117,13 +121,6 @@ def _for_ydf(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     text = frame.drop(columns=numbers.columns).astype("string").fillna("")
     columns = {name: numbers[name].to_numpy(float, na_value=np.nan) for name in numbers}
     return columns | {name: text[name].to_numpy(str) for name in text}
-
-
-def _for_every_class(shares: np.ndarray, classes: np.ndarray, table: Table) -> np.ndarray:
-    """A rare class may have no training row."""
-    padded = np.zeros((len(shares), table.classes))
-    padded[:, classes] = shares
-    return padded
 
 
 def score(table: Table, predicted: np.ndarray) -> tuple[str, float]:

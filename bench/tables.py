@@ -16,6 +16,7 @@ INFORMATIVE = 10  # columns that the target depends on
 HIDDEN = 12
 NOISE = 0.7  # as a share of the signal's standard deviation
 LEVELS = 30
+LEAST_PROBABILITY = 1e-7  # some peers give float32, which has nothing nearer to 1
 
 
 class Unavailable(Exception):
@@ -57,6 +58,20 @@ class Table:
         y = self.y_test
         loss = predicted != y if self.classes else (predicted - y) ** 2 / y.var()
         return {"score": float(1 - loss.mean()), "score_error": float(loss.std() / np.sqrt(len(y)))}
+
+    def loss(self, outputs: np.ndarray) -> float:
+        """Held-out squared error; or log loss, from each class's probability or from the second's of two."""
+        y = self.y_test
+        if not self.classes:
+            return float(np.mean((outputs - y) ** 2))
+        shares = outputs if outputs.ndim == 2 else np.column_stack([1 - outputs, outputs])
+        return float(-np.log(shares[np.arange(len(y)), y].clip(LEAST_PROBABILITY)).mean(dtype=float))
+
+    def for_every_class(self, shares: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """A rare class may have no training row."""
+        padded = np.zeros((len(shares), self.classes))
+        padded[:, classes] = shares
+        return padded
 
 
 def make_table(spec: Spec, seed: int, scale: float = 1.0, folder: Path | None = None) -> Table:

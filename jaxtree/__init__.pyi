@@ -1,4 +1,6 @@
 from .data.dataset import BinnedDataset as BinnedDataset
+from .estimators.boosting import HistGradientBoostingClassifier as HistGradientBoostingClassifier
+from .estimators.boosting import HistGradientBoostingRegressor as HistGradientBoostingRegressor
 from .estimators.c45 import C45Classifier as C45Classifier
 from .estimators.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .estimators.cart import DecisionTreeRegressor as DecisionTreeRegressor
@@ -19,6 +21,7 @@ from .export.text import export_text as export_text
 from .intake.binning import bin_dataset as bin_dataset
 from .plot.boundary import plot_decision_boundary as plot_decision_boundary
 from .plot.charts import plot_importances as plot_importances
+from .plot.charts import plot_learning_curve as plot_learning_curve
 from .plot.charts import plot_pruning_path as plot_pruning_path
 from .plot.contributions import plot_shap_row as plot_shap_row
 from .plot.contributions import plot_shap_summary as plot_shap_summary

@@ -23,7 +23,7 @@ def splitmix(key: Any, index: Any) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
-def sample_rows(n_rows: int, size: int) -> np.ndarray:
+def sample_rows(n_rows: int, size: int, seed: int = 0) -> np.ndarray:
     """One row from each of `size` equal stretches of the table, in ascending order."""
     bounds = np.arange(size + 1, dtype=np.uint64) * n_rows // size
-    return (bounds[:-1] + mix(0, np.arange(size)) % np.diff(bounds)).astype(np.int64)
+    return (bounds[:-1] + mix(seed, np.arange(size)) % np.diff(bounds)).astype(np.int64)

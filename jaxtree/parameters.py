@@ -91,7 +91,7 @@ def comparable(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the processes of a fit must agree on, in a form that can be sent."""
 
     def portable(value: Any) -> Any:
-        if np.ndim(value) == 1:
+        if isinstance(value, list | tuple) or np.ndim(value) == 1:
             return [getattr(one, "id", one) for one in value]  # a device is known by its id
         if value is None or isinstance(value, str | dict | Real | np.generic):
             return value

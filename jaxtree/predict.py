@@ -12,6 +12,7 @@ from jaxtree.data.bins import Bins
 from jaxtree.data.decoding import BinnedRows
 from jaxtree.data.tables import SparseMatrix, Table
 from jaxtree.ensemble import Ensemble, tied
+from jaxtree.kernels.numba import sweep
 from jaxtree.kernels.numba.binning.coding import cuts_of
 from jaxtree.kernels.numba.reach import spread_outputs
 from jaxtree.kernels.numba.traverse import add_outputs, descend
@@ -82,10 +83,26 @@ def scores(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
     if ensemble.is_one_tree:
         return tree_outputs(ensemble.trees[0], block)
     totals = ensemble.start[:, None].repeat(len(block), axis=1)
-    for tree, slot in zip(ensemble.trees, ensemble.slots, strict=True):
-        add_outputs(tree, descend(tree, block), totals[slot])
+    if small := sweep.packed(ensemble.trees):
+        sweep.add_trees(small, ensemble.slots, block, totals[:, :, 0])
+    else:
+        for tree, slot in zip(ensemble.trees, ensemble.slots, strict=True):
+            add_outputs(tree, descend(tree, block), totals[slot])
     found = totals.swapaxes(0, 1).reshape(len(block), ensemble.n_scores) / ensemble.divisor
     return tied(found) if ensemble.averages_shares else found
+
+
+def add_scores(trees: Sequence[Tree], table: Table, totals: np.ndarray, workers: Workers) -> None:
+    """Add whole rounds of a booster's trees to the [scores, rows] of a table."""
+
+    def add_block(rows: slice) -> None:
+        block = table.read(rows)
+        for index, tree in enumerate(trees):
+            totals[index % len(totals), rows] += tree.output[:, 0].take(descend(tree, block))
+
+    if trees and len(table):
+        trees, table = focused(trees, table)
+        workers.map(add_block, table.blocks())
 
 
 def outputs(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:

@@ -5,9 +5,10 @@ import pandas as pd
 from random_tables import Spec, make_new_rows, make_table
 from scipy.special import expit, softmax
 
-from jaxtree import RandomForestRegressor
+from jaxtree import HistGradientBoostingClassifier, HistGradientBoostingRegressor, RandomForestRegressor
 from jaxtree.ensemble import Ensemble, Link
 
+BOOSTED = ["squared_error", "poisson", 2, 3]
 SPECS = [Spec("number", 30, 0.1), Spec("number", 5), Spec("text", 7, 0.1), Spec("text", 3)]
 SPECS += [Spec("ordinal", 5, 0.1), Spec("bool", 2, 0.1)]
 
@@ -27,6 +28,14 @@ def numeric_table(seed, n_categories=6):
     X = np.column_stack([rng.normal(size=900), *(rng.integers(0, n_categories, (2, 900)) * 1.5 - 3)])
     y = (X[:, 0] > 0) * 1 + (X[:, 1] % 2 > 0.7) + (X[:, 2] > 0) + (rng.random(900) < 0.2)
     return np.where(rng.random(X.shape) < 0.02, np.nan, X).astype(np.float32), y
+
+
+def boosted(kind, X, y, weight=None, **parameters):
+    """A small booster. A number stands for log loss with so many classes."""
+    parameters = {"max_iter": 4, "max_leaf_nodes": 6, "min_samples_leaf": 5, "random_state": 0} | parameters
+    if kind in (2, 3):
+        return HistGradientBoostingClassifier(**parameters).fit(X, y % kind, weight)
+    return HistGradientBoostingRegressor(kind, **parameters).fit(X, y + 1, weight)
 
 
 def linked_ensemble(link, scale):

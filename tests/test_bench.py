@@ -12,10 +12,11 @@ from click.testing import CliRunner
 import jaxtree
 from bench import __main__ as cli
 from bench import compare, figures, gpu, kernels, meters, processes, report
-from bench.contestants import CONTESTANTS, Task
+from bench.contestants import CONTESTANTS
 from bench.measures import MEASURES, Bench
 from bench.race import race
 from bench.tables import Spec, make_table
+from bench.tasks import Task
 from bench.workloads import load_workloads
 from jaxtree import DecisionTreeClassifier
 
@@ -204,6 +205,16 @@ def test_without_a_gpu_no_figure_is_called_a_gpus_and_the_race_is_even(tmp_path,
     ours, theirs = ([list(row) for row in rows if row.get("contestant") == name] for name in ("jaxtree", "xgboost"))
     assert [keys for keys in ours if "change" not in keys] == theirs
     assert {"fit_from_host_seconds", "fit_from_device_seconds", "predict_from_device_seconds"} <= set(theirs[0])
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+@pytest.mark.parametrize("peer", PEERS)
+def test_peers_are_asked_for_the_same_booster(peer, classes):
+    table = make_table(Spec(rows=3001, features=5, classes=classes, nominal=1, form="frame"), 0)
+    estimator = "HistGradientBoosting" + ("Classifier" if classes else "Regressor")
+    task = Task(table, estimator, {"max_iter": 8, "max_leaf_nodes": 5, "l2_regularization": 1.0}, 1)
+    ours, theirs = (table.loss(CONTESTANTS[name](task)().outputs(table.X_test)) for name in ("jaxtree", peer))
+    assert ours == pytest.approx(theirs, rel=0.01)
 
 
 def test_xgboost_boosts_when_the_task_does():

@@ -72,7 +72,9 @@ def test_a_real_process_in_an_ascii_locale():
     assert json.loads(run("show m --format dict")) == tree
 
 
-@pytest.mark.parametrize("config", sorted(CONFIGS.glob("[!b]*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "config", sorted({*CONFIGS.glob("*.toml")} - {CONFIGS / "bench.toml"}), ids=lambda path: path.stem
+)
 def test_each_config_runs(config):
     assert float(re.search(r"score: (?:accuracy|R²) (\d\.\d+)", run("train --config", config))[1]) > 0.2
 
@@ -366,6 +368,20 @@ def test_a_tree_too_deep_for_recursion_is_shown():
     assert "depth 599" in run(f"train a.csv --target y {EXACT} -o m")
     shown = run("show m --format dict")
     assert shown.count('"x": {') == 599 and shown.count("}") == 2 * 599
+
+
+def test_a_booster_is_trained_shown_and_drawn(shop):
+    flags = "--algorithm boost --max-iter 3 --min-samples-leaf 2 --early-stopping true"
+    assert "Booster: 3 rounds" in run(f"train shop.csv --target sold {flags} --monotonic-cst price=-1 -o m")
+    assert jaxtree.load("m").monotonic_cst == {"price": -1}
+    assert "--tree" in run("show m", ok=False)
+    assert "price" in run("show m --tree 0") and "price" in run("show m --tree 0 --format dot")
+    assert "CASE" in run("show m --format sql")
+    assert "accuracy" in run("evaluate m shop.csv").lower()
+    run("plot m --kind learning -o curve.svg")
+    assert Path("curve.svg").stat().st_size
+    assert "regression (--loss gamma" in run(f"train shop.csv --target price {flags} --loss gamma")
+    assert "income=1" in run(f"train shop.csv --target sold {flags} --monotonic-cst price", ok=False)
 
 
 def test_a_forest_is_repeatable(shop):

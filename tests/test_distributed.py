@@ -98,6 +98,9 @@ def fits(part, device, folder):
     options = {"max_depth": 3, "max_bins": 16, "device": device}
     forest = RandomForestClassifier(3, oob_score=True, class_weight="balanced_subsample", random_state=0, **options)
     cart = DecisionTreeClassifier(min_samples_leaf=0.02, class_weight="balanced", ccp_alpha="cv", **options)
+    boosting = {"max_iter": 3, "early_stopping": True, "random_state": 0} | options
+    boosted = jaxtree.HistGradientBoostingClassifier(class_weight="balanced", **boosting)
+    median = jaxtree.HistGradientBoostingRegressor("absolute_error", subsample=0.7, scoring="r2", **boosting)
     binned = jaxtree.bin_dataset(X, y, max_bins=16, device=device)
     return c45_fits(part, device) | {
         "plain": DecisionTreeClassifier(**options).fit(X, y),
@@ -109,6 +112,8 @@ def fits(part, device, folder):
         "c45": C45Classifier(**options).fit(X, y),
         "file": DecisionTreeClassifier(**options).fit(folder / f"frame{part}", "y", "weight"),
         "streamed": streamed(part, device, folder),
+        "boosted": boosted.fit(X, y),
+        "boosted median": median.fit(X, amount, weight),
         "forest": forest.fit(X, y, weight),
         "bins": [
             jaxtree.bin_dataset(*array_shards()[part], None, limit, device=device).bins for limit in ("auto", None)
@@ -240,6 +245,15 @@ def test_files_are_binned_as_the_one_file_of_all_their_rows(cluster, alone, name
         assert_same(shard[1], bins)
     np.testing.assert_array_equal(np.concatenate([shard[2] for shard in shards]), cells)
     np.testing.assert_array_equal(np.concatenate([shard[3] for shard in shards]), labels)
+
+
+@pytest.mark.parametrize("name", ["boosted", "boosted median"])
+def test_every_process_boosts_the_one_device_model(cluster, alone, name):
+    for found in cluster[0]:
+        for attribute in "baseline_", "train_score_", "validation_score_":
+            np.testing.assert_array_equal(getattr(found[name], attribute), getattr(alone[name], attribute))
+        for tree, same in zip(found[name].trees_, alone[name].trees_, strict=True):
+            assert_same(tree, same)
 
 
 def test_a_forest_draws_from_all_the_rows(cluster, alone):

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from ensembles import LINKS, linked_ensemble, mixed_tables
+from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables
 from numpy.testing import assert_allclose, assert_array_equal
 from random_tables import Spec, make_new_rows, make_table
 
@@ -82,6 +82,12 @@ def test_small_trees_that_test_one_column_again_and_again():
         X, y = make_table(rng, 30, specs, n_classes=3, noise=0)
         model = DecisionTreeClassifier(categorical_split="onehot").fit(X, y)
         assert_predicts_alike(model, make_new_rows(rng, 50, specs))
+
+
+@pytest.mark.parametrize("kind", BOOSTED)
+def test_a_booster(kind):
+    X, y, new = mixed_tables(200, 5)
+    assert_predicts_alike(boosted(kind, X, y), new)
 
 
 @pytest.mark.parametrize(("link", "scale"), LINKS)

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from databases import in_duckdb, in_sqlite
-from ensembles import LINKS, linked_ensemble, mixed_tables
+from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables
 from numpy.testing import assert_allclose
 
 from jaxtree import (
@@ -233,6 +233,15 @@ def test_a_forest_of_more_trees_than_an_expression_can_be_deep(database):
     few = Ensemble.of(model)
     many = replace(few, trees=few.trees * 300, first_score=[0] * 1200, divisor=1200)
     assert_allclose(database.predict(many, X), model.predict(X))
+
+
+@pytest.mark.parametrize("kind", BOOSTED)
+def test_a_booster(kind, database):
+    X, y, new = mixed_tables(200, 5)
+    model = boosted(kind, X, y)
+    assert_allclose(database.predict(model, new), model.predict(new), atol=1e-12)
+    if hasattr(model, "classes_"):
+        assert_allclose(database.predict(model, new, probability_of=1), model.predict_proba(new)[:, 1], atol=1e-9)
 
 
 @pytest.mark.parametrize(("link", "scale"), LINKS)

@@ -17,6 +17,7 @@ from jaxtree.cli.flags import (
     NEW_FILE,
     PARAMETERS,
     class_weights,
+    directions,
     literal,
     parameter_flags,
     reading_flags,
@@ -81,7 +82,9 @@ def main() -> None:
     callback=load_config,
     help="A TOML file of these flags and `data`. Flags override it.",
 )
-@click.option("--algorithm", type=click.Choice(["cart", "id3", "c45", "forest"]), default="cart", show_default=True)
+@click.option(
+    "--algorithm", type=click.Choice(["cart", "id3", "c45", "forest", "boost"]), default="cart", show_default=True
+)
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: judged by the target]")
 @click.option(
     "--test-size",
@@ -113,6 +116,8 @@ def train(data: str, output: Path | None, algorithm: str, task: str | None, test
     parameters = {name: literal(text) for name in PARAMETERS if (text := flags.pop(name)) is not None}
     if weights := flags.pop("class_weight"):
         parameters["class_weight"] = class_weights(weights)
+    if parameters.get("monotonic_cst") is not None:
+        parameters["monotonic_cst"] = directions(str(parameters["monotonic_cst"]))
     roles = Roles(**{name: flags.pop(name) for name in Roles._fields})
     request = training.Request(algorithm, task, test_size, parameters)
     training.train(data, roles, read_options(**flags), request, output)
@@ -183,11 +188,13 @@ def show(model: Path, form: str, max_depth: int | None, columns: Any, dialect: s
 @main.command()
 @click.argument("model", type=EXISTING_FILE)
 @click.option("-o", "--output", type=NEW_FILE, required=True, help="A .png, .svg or .pdf file.")
-@click.option("--kind", type=click.Choice(["tree", "importances", "pruning"]), default="tree", show_default=True)
+@click.option(
+    "--kind", type=click.Choice(["tree", "importances", "pruning", "learning"]), default="tree", show_default=True
+)
 @click.option("--max-depth", type=click.IntRange(0), metavar="N", help="The levels of the tree that are drawn.")
 @tree_flag
 def plot(model: Path, output: Path, kind: str, max_depth: int | None, tree: int | None) -> None:
-    """Draw a tree, the importance of its columns, or its pruning path."""
+    """Draw a tree, the importance of its columns, its pruning path, or a booster's learning curve."""
     _check_output(output, model)
     from jaxtree.cli import views
 

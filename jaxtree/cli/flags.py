@@ -34,6 +34,19 @@ PARAMETERS = {
     "bootstrap": ("true|false", "forest: whether each tree draws its own rows."),
     "max_samples": ("N", "forest: the rows drawn for each tree, or their share."),
     "oob_score": ("true|false", "forest: also score each row by the trees that did not draw it."),
+    "loss": ("NAME", "boost: log_loss, squared_error, absolute_error, quantile, poisson or gamma."),
+    "quantile": ("Q", "boost: which, for --loss quantile."),
+    "learning_rate": ("X", "boost: the share of each tree's step that is taken."),
+    "max_iter": ("N", "boost: the most rounds."),
+    "l2_regularization": ("X", "boost: the penalty on the values of leaves."),
+    "subsample": ("X", "boost: the share of the rows in each round."),
+    "monotonic_cst": ("COL=1,COL=-1", "boost: columns with which the prediction may only rise, or only fall."),
+    "interaction_cst": ("HOW", "boost: pairwise or no_interactions."),
+    "early_stopping": ("auto|true|false", "boost: whether to stop once the validation score stalls."),
+    "scoring": ("NAME", "boost: loss, or the name of one of scikit-learn's scorers."),
+    "validation_fraction": ("X", "boost: the share of the training rows that early stopping holds out."),
+    "n_iter_no_change": ("N", "boost: the rounds without improvement after which it stops."),
+    "tol": ("X", "boost: the least improvement that counts."),
     "random_state": ("N", "The seed of the draws.  [default: 0]"),
     "max_bins": ("N|auto|none", "The bins of a column; none for exact splits."),
     "device": ("NAME", "auto, cpu or gpu."),
@@ -65,6 +78,13 @@ def class_weights(given: Sequence[str]) -> dict[str, float] | str | None:
     return {name.strip(): float(weight) for name, weight in re.findall(pair, text)}
 
 
+def directions(text: str) -> dict[str, int]:
+    pair = r"(.+?)= *([-+]?1|0) *(?:,|$)"
+    if re.sub(pair, "", text):
+        raise ValueError(f"--monotonic-cst takes columns with directions, as in income=1,debt=-1, not {text!r}.")
+    return {name.strip(): int(direction) for name, direction in re.findall(pair, text)}
+
+
 def _together(*decorators: Decorator) -> Decorator:
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
@@ -89,7 +109,9 @@ def _check_separator(_: click.Context, __: click.Parameter, given: str | None) -
     return separator
 
 
-tree_flag = click.option("--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest, from 0.")
+tree_flag = click.option(
+    "--tree", type=click.IntRange(0), metavar="N", help="Which tree of a forest or a booster, from 0."
+)
 
 threshold_flag = click.option(
     "--threshold",

@@ -39,6 +39,10 @@ def of_data(examples: Examples, n_missing: dict[str, int], n_labelled: int, task
 
 def of_model(model: Any, n_rows: int) -> str:
     trained = f"trained on {counted(n_rows, 'row')}"
+    if hasattr(model, "baseline_"):
+        leaves = counted(sum(tree.n_leaves for tree in model.trees_), "leaf", "leaves")
+        rounds = counted(model.n_iter_, "round") + " (stopped early)" * (model.n_iter_ < model.max_iter)
+        return "\n".join([_importances(model), "", f"Booster: {rounds}, {leaves}, {trained}"])
     if hasattr(model, "estimators_"):
         leaves = counted(sum(tree.get_n_leaves() for tree in model.estimators_), "leaf", "leaves")
         lines = [_importances(model), "", f"Forest: {counted(len(model.estimators_), 'tree')}, {leaves}, {trained}"]

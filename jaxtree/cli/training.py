@@ -33,6 +33,7 @@ from jaxtree.runtime.report import Progress
 ESTIMATORS = {
     "cart": {CLASSIFICATION: "DecisionTreeClassifier", REGRESSION: "DecisionTreeRegressor"},
     "forest": {CLASSIFICATION: "RandomForestClassifier", REGRESSION: "RandomForestRegressor"},
+    "boost": {CLASSIFICATION: "HistGradientBoostingClassifier", REGRESSION: "HistGradientBoostingRegressor"},
     "id3": {CLASSIFICATION: "ID3Classifier"},
     "c45": {CLASSIFICATION: "C45Classifier"},
 }
@@ -52,12 +53,15 @@ class Request(NamedTuple):
         """The task that the flags ask for, if any, and the flag that does."""
         if REGRESSION not in ESTIMATORS[self.algorithm]:
             if self.task == REGRESSION:
-                raise ValueError(f"--algorithm {self.algorithm} predicts classes. For regression, use cart or forest.")
+                raise ValueError(
+                    f"--algorithm {self.algorithm} predicts classes. Regression needs cart, forest or boost."
+                )
             return CLASSIFICATION, f"--algorithm {self.algorithm}"
-        criterion = self.parameters.get("criterion")
+        name = "loss" if self.algorithm == "boost" else "criterion"
+        given = self.parameters.get(name)
         tasks = dict.fromkeys(("gini", "entropy", "log_loss"), CLASSIFICATION)
-        tasks |= dict.fromkeys(("squared_error", "poisson"), REGRESSION)
-        return (self.task, "--task") if self.task else (tasks.get(str(criterion)), f"--criterion {criterion}")
+        tasks |= dict.fromkeys(("squared_error", "absolute_error", "quantile", "poisson", "gamma"), REGRESSION)
+        return (self.task, "--task") if self.task else (tasks.get(str(given)), f"{flag(name)} {given}")
 
 
 class Split(NamedTuple):

@@ -45,6 +45,8 @@ def draw(model: Any, kind: str, max_depth: int | None, tree: int | None, output:
     canvas.matplotlib().use("agg")
     if kind == "importances":
         axes = jaxtree.plot_importances(model if tree is None else one_tree(model, tree))
+    elif kind == "learning":
+        axes = jaxtree.plot_learning_curve(model)
     elif kind == "pruning":
         axes = jaxtree.plot_pruning_path(one_tree(model, tree))
     else:

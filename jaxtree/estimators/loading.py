@@ -17,6 +17,8 @@ MODELS = (
     "C45Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
 )
 
 

@@ -32,6 +32,8 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     """
     model = copy.copy(model)  # another thread may fit it again
     require_model(model)
+    if hasattr(model, "baseline_"):
+        raise ValueError("to_sklearn takes a tree or a forest, not a booster. For a booster, use to_onnx.")
     table = None if X is None else follow_schema(X, model.schema_, "the model")
     twin = _forest(model, table) if hasattr(model, "estimators_") else _single(model, table)
     if model.schema_.named:

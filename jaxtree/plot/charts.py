@@ -1,4 +1,4 @@
-"""Charts of a model's importances and of its pruning path."""
+"""Charts of a model's importances, of its pruning path and of its learning curve."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from jaxtree.prune.path import LEAST_ALPHA
 
 
 def plot_importances(model: Any, max_features: int | None = 20, *, ax: Any = None) -> Any:
-    """A bar for each of the most important features, of a tree or a forest."""
+    """A bar for each of the most important features, of any model."""
     require_model(model)
     importances, names = model.feature_importances_, model.schema_.names
     shown = np.argsort(-importances, kind="stable")[:max_features]
@@ -46,6 +46,30 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     ax.set_ylabel(name, color=PALETTE[0])
     _draw_sizes(ax.twinx(), n_leaves, edges)
     return ax
+
+
+def plot_learning_curve(model: Any, *, ax: Any = None) -> Any:
+    """A booster's loss, or its `scoring`, after each round: on the training rows, and on the validation rows."""
+    require_model(model)
+    if not len(getattr(model, "train_score_", ())):
+        raise ValueError(
+            "Only a booster that was fitted with early stopping has a learning curve. Pass early_stopping=True, and to "
+            "run every round, an n_iter_no_change as large as max_iter."
+        )
+    ax = canvas.axes(ax)
+    is_by_loss = model.scoring == "loss"
+    curves = {"training": model.train_score_, "validation": model.validation_score_}
+    for (name, scores), color in zip(curves.items(), PALETTE, strict=False):
+        if len(scores):
+            ax.plot(-scores if is_by_loss else scores, color=color, linewidth=1.8, label=name)
+    if len(model.validation_score_):
+        best = np.nanargmax(model.validation_score_)
+        ax.axvline(best, color=canvas.FAINT, linestyle="--", linewidth=1, label=f"best: round {best:,}")
+    ax.set(xlabel="round", ylabel=canvas.as_typed(model.scoring) if isinstance(model.scoring, str) else "score")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    return canvas.finish(ax)
 
 
 def _steps(alphas: np.ndarray) -> np.ndarray:

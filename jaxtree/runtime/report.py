@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -58,3 +58,8 @@ class Progress:
     def advance(self, steps: int = 1) -> None:
         if self._bar is not None:
             self._bar.update(steps)
+
+    def note(self, describe: Callable[[], str]) -> None:
+        """Show some text beside the bar. It is asked for only if there is a bar."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(describe(), refresh=False)

@@ -38,8 +38,8 @@ def choose_scale(lowest: Any, highest: Any, heaviest: Any, rows: Any, parent: An
     """
     spread = highest - lowest
     centre = where(lowest > 0, lowest, where(highest < 0, highest, 0.0))
-    weight_scale = _scale_to(SUM_BITS, heaviest * rows, lift)
-    target_scale = _scale_to(0, spread, lift)
+    weight_scale = scale_to(SUM_BITS, heaviest * rows, lift)
+    target_scale = scale_to(0, spread, lift)
     kept = (parent.weight_scale / weight_scale) * (parent.target_scale / target_scale)
     # A child's rows are among its parent's, so the parent's scale always fits.
     inherited = (kept >= 2.0**-WASTED_BITS) & (rows >= INHERITING_ROWS) & ((spread > 0) | (parent.centre == centre))
@@ -52,7 +52,7 @@ def choose_scale(lowest: Any, highest: Any, heaviest: Any, rows: Any, parent: An
 
 
 @portable
-def _scale_to(bits: int, bound: Any, lift: int) -> Any:
+def scale_to(bits: int, bound: Any, lift: int) -> Any:
     """The largest power of two that keeps `bound` below 2^bits. From the bits of the floats, which no device rounds."""
     exponent = where(bound > 0, (float_bits(bound) >> MANTISSA_BITS) - (EXPONENT_BIAS - 1) - lift, 0)
     power = minimum(bits - exponent, MOST_SCALE_BITS) - lift

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.ensemble import Link
 from jaxtree.tree import LEAF_FIELDS, MULTIWAY, ORDINAL, SPREAD, STAY, SUBSET, THRESHOLD, Tree
 
 DTYPES = {name: value.dtype for name, value in LEAF_FIELDS.items()} | {
@@ -55,6 +56,18 @@ def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
     require(np.isfinite(tree.class_rows) & (tree.class_rows >= 0), "a node's count of rows is invalid")
     if n_classes:
         require((tree.output >= 0).all() and np.allclose(tree.output.sum(1), 1), "class shares do not sum to 1")
+
+
+def check_booster(trees: Any, baseline: Any, link: Any, schema: Schema, n_classes: int | None) -> None:
+    n_scores = 1 if n_classes in (None, 2) else n_classes
+    links = {None: (Link.IDENTITY, Link.EXP), 2: (Link.SIGMOID,)}.get(n_classes, (Link.SOFTMAX,))
+    require(isinstance(link, str) and link in links, "its link does not suit its target")
+    is_vector = isinstance(baseline, np.ndarray) and baseline.dtype == np.float64 and baseline.shape == (n_scores,)
+    require(is_vector and np.isfinite(baseline).all(), "its baseline is invalid")
+    require(len(trees) and len(trees) % len(baseline) == 0, "its trees do not make whole rounds")
+    for tree in trees:
+        check_tree(tree, schema, None)
+        require(tree.missing_branch != SPREAD, "a booster's tree spreads its missing values")
 
 
 def _is_column(column: Any) -> bool:

@@ -8,6 +8,9 @@ import pandas as pd
 from jaxtree.store import container, values
 from jaxtree.store.checks import require
 
+# A file holds no code. Predicting needs none, and another fit refuses this until it is replaced.
+UNSAVED_FUNCTION = "<a function, which was not saved>"
+
 
 class Saved(NamedTuple):
     name: str
@@ -36,6 +39,8 @@ def _portable(name: str, value: Any) -> Any:
         return "auto"  # a JAX device belongs to its process, and every device grows the same tree
     if name == "oob_score" and callable(value):
         return True  # the score that it gave is kept, as oob_score_
+    if name in ("loss", "scoring") and callable(value):
+        return UNSAVED_FUNCTION
     if isinstance(value, pd.Index | pd.Series):
         return value.tolist()
     return dict(value) if isinstance(value, dict) else value

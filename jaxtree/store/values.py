@@ -128,6 +128,7 @@ UNSAVED = {
 CODECS = {
     "float": Codec(float, repr, float),  # JSON has no infinity and no NaN
     "tuple": Codec(tuple, list, tuple),
+    "set": Codec(set, lambda x: sorted(x, key=repr), set),
     "range": _call(range, "start", "stop", "step"),
     "dict": Codec(dict, lambda x: [list(pair) for pair in x.items()], dict),
     "bytes": Codec(bytes, bytes.hex, bytes.fromhex),

@@ -1,0 +1,1 @@
+"""Gradient boosting: the Newton objective on an engine, with a loop around it."""

@@ -1,0 +1,94 @@
+"""A user's loss, as one JAX function of a row's target and raw score. This imports JAX."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxtree.boost import formulas
+from jaxtree.boost.losses import Loss, Operands
+from jaxtree.boost.passes import Formula
+from jaxtree.ensemble import Link
+from jaxtree.runtime.programs import exact, run_on_host
+
+FEW_ROWS, MANY_ROWS = 1 << 11, 1 << 15  # the two shapes that a loss is compiled for
+
+
+@dataclass(frozen=True, eq=False)
+class Autodiff(Loss):
+    """With one score, `function` takes two floats. With more it takes the index of the class, and a vector."""
+
+    function: Callable[[Any, Any], Any]
+    link: Link
+    n_scores: int
+    derivatives: Formula = formulas.given_derivatives
+    n_buffers: ClassVar = 2
+
+    def __post_init__(self) -> None:
+        """Trace it once, so that a fault is reported as the loss's."""
+        shapes = jax.ShapeDtypeStruct((), np.float64), jax.ShapeDtypeStruct((self.n_scores,), np.float64)
+        try:
+            with exact():
+                jax.eval_shape(self.of_row, *shapes)
+        except TypeError as error:
+            raise TypeError(
+                "loss must be a function of one row's y and raw score that returns one number, written with jax.numpy "
+                f"and with jnp.where in place of if. Tracing it failed: {error}"
+            ) from error
+
+    def __hash__(self) -> int:
+        return id(self.function)
+
+    def __eq__(self, other: object) -> bool:
+        """By the function's identity, since an object that can be called need not be hashable."""
+        return isinstance(other, Autodiff) and other.function is self.function and other.n_scores == self.n_scores
+
+    def of_row(self, target: Any, scores: Any) -> Any:
+        if self.n_scores == 1:
+            loss = self.function(target.astype(np.float64), scores[0])
+        else:
+            loss = self.function(target.astype(np.int32), scores)
+        return jnp.asarray(loss, np.float64).reshape(())
+
+    def fill_losses(self, target: np.ndarray, scores: np.ndarray, rows: slice, losses: np.ndarray) -> None:
+        for tile, found in self._tiles(row_losses, target, scores, rows):
+            losses[tile] = found[: tile.stop - tile.start]
+
+    def prepare(self, target: np.ndarray, scores: np.ndarray, rows: slice, buffers: np.ndarray) -> None:
+        for tile, pair in self._tiles(row_derivatives, target, scores, rows):
+            for buffer, found in zip(buffers, pair, strict=True):
+                buffer[:, tile] = found[:, : tile.stop - tile.start]
+
+    def operands(self, target: np.ndarray, scores: np.ndarray, buffers: np.ndarray, index: int) -> Operands:
+        return Operands(buffers[0, index], buffers[1, index], 0.0)
+
+    def _tiles(self, work: Formula, target: np.ndarray, scores: np.ndarray, rows: slice) -> Iterator[tuple[slice, Any]]:
+        size = FEW_ROWS if len(target) <= 4 * FEW_ROWS else MANY_ROWS
+        for start in range(rows.start, rows.stop, size):
+            tile = slice(start, min(start + size, rows.stop))
+            yield tile, run_on_host(work, self, _padded(target[tile], size), _padded(scores[:, tile], size))
+
+
+def row_losses(loss: Autodiff, target: Any, scores: Any) -> Any:
+    return jax.vmap(loss.of_row, (0, 1))(target, scores)
+
+
+def row_derivatives(loss: Autodiff, target: Any, scores: Any) -> tuple[Any, Any]:
+    """The gradients and the diagonals of the hessians, each [scores, rows]."""
+
+    def of_row(target: Any, scores: Any) -> tuple[Any, Any]:
+        gradient, along = jax.linearize(lambda scores: jax.grad(loss.of_row, 1)(target, scores), scores)
+        return gradient, jnp.stack([along(axis)[index] for index, axis in enumerate(np.eye(loss.n_scores))])
+
+    return jax.vmap(of_row, (0, 1), 1)(target, scores)
+
+
+def _padded(rows: np.ndarray, size: int) -> np.ndarray:
+    if rows.shape[-1] == size:
+        return rows
+    padded = np.zeros((*rows.shape[:-1], size), rows.dtype)
+    padded[..., : rows.shape[-1]] = rows
+    return padded
