@@ -6,8 +6,8 @@ import numpy as np
 
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.tables import Table
+from jaxtree.ensemble import Ensemble, Link
 from jaxtree.explain.treeshap import Path, Plan, add_contributions
-from jaxtree.export.ensemble import Ensemble, Link
 from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree

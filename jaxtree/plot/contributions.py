@@ -8,9 +8,9 @@ from scipy.stats import rankdata
 
 from jaxtree.data.schema import UNSEEN, Column, Kind
 from jaxtree.data.tables import EVERY
+from jaxtree.ensemble import Ensemble, Link
 from jaxtree.explain.values import explain, read_rows
 from jaxtree.export.colors import PALETTE
-from jaxtree.export.ensemble import Ensemble, Link
 from jaxtree.export.times import time_text
 from jaxtree.export.words import amount, level_text, native, one_line, value_text
 from jaxtree.hashing import mix
