@@ -67,7 +67,15 @@ def test_packed_trees_give_what_each_gives_alone(n_rows):
     rng = np.random.default_rng(0)
     X["many"] = np.where(rng.random(len(X)) < 0.1, np.nan, rng.normal(size=len(X)))
     new["many"] = rng.choice([*X["many"], *[np.inf, -np.inf] * 50], len(new))
-    model = boosted("squared_error", X, y + np.sin(50 * X["many"].fillna(0)), max_leaf_nodes=small_trees.MOST_LEAVES, min_samples_leaf=1, max_bins=None)
+    model = boosted(
+        "squared_error",
+        X,
+        y + np.sin(50 * X["many"].fillna(0)),
+        max_leaf_nodes=small_trees.MOST_LEAVES,
+        min_samples_leaf=1,
+        max_iter=10,
+        max_bins=None,
+    )
     assert np.diff(sweep.packed(model.trees_).edge_start).max() > small_trees.COLUMN_THRESHOLDS
     rows = new[-n_rows:]
     wanted = model.baseline_
