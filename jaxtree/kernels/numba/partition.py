@@ -46,7 +46,7 @@ def find_branches(work: Workspace, node: Open, kept: Node) -> None:
     last_bin = kept.position >> shift if node.is_code else kept.position
     work.search.above = missing
     share_entries(work, work.steps.classify, node, last_bin)
-    work.search.above <<= shift
+    work.search.above = ((work.search.above + 1) << shift) - 1  # its last step, which `refine` may lower
     if shift and kept.side != MISSING_ALONE:
         call(work.steps.refine, work, node, last_bin)
     elif shift:
