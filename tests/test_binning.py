@@ -121,21 +121,12 @@ def test_any_number_of_levels(n_levels):
     assert_array_equal(Classifier(max_depth=1, max_bins=16).fit(X, y).predict(X), y)
 
 
-@pytest.mark.parametrize(
-    ("n_levels", "rows_each", "options", "together"),
-    [
-        (256, 9, {}, True),
-        (256, 10, {}, False),
-        (255, 9, {}, False),
-        (256, 9, {"max_bins": None}, False),
-        (256, 9, {"categorical_split": "multiway"}, False),
-    ],
-)
+@pytest.mark.parametrize("n_categories", [255, 256])
 @pytest.mark.parametrize("weight", [None, 0.01, 100])
-def test_rare_levels_of_a_column_with_very_many_move_together(n_levels, rows_each, options, together, weight):
-    level = np.arange(n_levels).repeat(rows_each)
-    model = Classifier(**options).fit(pd.DataFrame({"tail": level.astype(str)}), level % 2, weight)
-    assert (model.get_n_leaves() == 1) == together
+def test_many_rare_categories_that_decide_the_label_are_learned(n_categories, weight):
+    category = np.arange(n_categories).repeat(9)
+    X = pd.DataFrame({"tail": category.astype(str)})
+    assert Classifier(max_depth=1).fit(X, category % 2, weight).score(X, category % 2) == 1
 
 
 def names(n_distinct, n_rows, gaps=0):

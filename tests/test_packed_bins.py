@@ -202,6 +202,11 @@ def test_what_cannot_fit_is_refused_with_its_size_and_a_way_out():
             bin_dataset(np.broadcast_to(np.arange(10**6, dtype=np.float32)[:, None], (10**6, 200)), np.zeros(10**6))
 
 
+def test_a_device_refuses_a_vast_matrix_of_zeros():
+    with pytest.raises(MemoryError, match=r'dense matrix of 5\.0 GB.*kernel="numba"'):
+        DecisionTreeClassifier(kernel="xla").fit(*words(10_000, 500_000))
+
+
 @pytest.fixture(scope="module")
 def stepped():
     """The label turns on cuts inside bins, of a dense column and of a sparse one. Some values are missing."""

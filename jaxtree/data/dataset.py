@@ -15,6 +15,10 @@ from jaxtree.data.target import Target
 from jaxtree.runtime.devices import local_devices
 from jaxtree.runtime.processes import ALONE, Processes
 
+# A large matrix that is nearly all zeros is refused even if it fits, as the xla kernel would read every one of them.
+MANY_CELLS = 1 << 32
+MOST_GROWTH = 100
+
 
 class OneHot(NamedTuple):
     """JAX arrays of 0 and 1. `einsum("rfb,rc->fbc", bins, labels)` is the histogram of the root."""
@@ -66,7 +70,16 @@ class BinnedDataset:
     @cached_property
     def dense(self) -> DenseBins:
         """In JAX's arrays if the bins were made on a device, and otherwise in NumPy's."""
-        return self.held if isinstance(self.held, DenseBins) else self.held.dense(self.bins)
+        if isinstance(self.held, DenseBins):
+            return self.held
+        n_cells = len(self) * len(self.schema)
+        n_bytes = sum(array.nbytes for array in self.held)
+        if n_cells > max(MANY_CELLS, MOST_GROWTH * n_bytes):
+            raise MemoryError(
+                f"The bins of this sparse table take {n_bytes / 1e9:,.2f} GB, and the xla kernel would make them a "
+                f'dense matrix of {n_cells / 1e9:,.1f} GB or more. Use device="cpu" with kernel="numba".'
+            )
+        return self.held.dense(self.bins)
 
     @cached_property
     def packed(self) -> PackedBins:
