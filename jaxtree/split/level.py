@@ -70,26 +70,39 @@ def level_histograms(
     shape = n_nodes, n_features, n_bins, n_channels
     if onto is None:
         onto = jnp.zeros(shape, jnp.int32 if weights is None else jnp.int64)
-    # Indices are flat, since XLA's scatter on a CPU is fastest so. Any from `size` up is dropped.
-    size, index = onto.size, jnp.int32 if 3 * onto.size < 2**31 else jnp.int64
-    nodes = _terms("nodes", jnp.zeros(n_rows, index) if nodes is None else nodes, n_rows)
-    counted = _within(nodes, n_nodes) & _within(labels, n_channels)
-    bases = jnp.where(counted, nodes.astype(index) * (size // n_nodes) + labels.astype(index), size).T
-    amounts = amounts.astype(onto.dtype).T
+    nodes = _terms("nodes", jnp.zeros(n_rows, int) if nodes is None else nodes, n_rows)
+    is_counted = _within(nodes, n_nodes) & _within(labels, n_channels)
+    starts = nodes.astype(int) * (n_features * n_bins * n_channels) + labels.astype(int)
+    columns = jnp.where(_within(bins, n_bins), bins.astype(jnp.int32), n_nodes * n_features * n_bins).T
+    return accumulate(onto, columns, jnp.where(is_counted, starts, onto.size).T, amounts.T, one_scatter)
 
-    def add(sums: Array, features: Array, columns: Array) -> Array:
-        cells = (features.astype(index) * n_bins + columns.astype(index)) * n_channels
-        cells = jnp.where(_within(columns, n_bins), cells, size)
-        for base, amount in zip(bases, amounts, strict=True):
+
+def accumulate(
+    onto: Integer[Array, "*nodes features bins channels"],
+    columns: Integer[Array, "features rows"],
+    starts: Integer[Array, "terms rows"],
+    amounts: Integer[Array, "terms rows"],
+    one_scatter: bool,
+) -> Integer[Array, "*nodes features bins channels"]:
+    """The loop of `level_histograms`. `starts` are where the amounts would go in the flat sums for feature 0 and bin 0.
+
+    XLA's scatter on a CPU is fastest with flat places. Any beyond the end is dropped.
+    """
+    n_features, n_bins, n_channels = onto.shape[-3:]
+    index = jnp.int32 if 3 * onto.size < 2**31 else jnp.int64
+
+    def add(sums: Array, feature: Array, column: Array) -> Array:
+        cells = (feature * n_bins + column.astype(index)) * n_channels
+        for start, amount in zip(starts.astype(index), amounts.astype(onto.dtype), strict=True):
             if one_scatter:
-                base, amount = base[:, None], amount[:, None]
-            sums = sums.at[base + cells].add(amount, mode="drop", wrap_negative_indices=False)
+                start, amount = start[:, None], amount[:, None]
+            sums = sums.at[start + cells].add(amount, mode="drop", wrap_negative_indices=False)
         return sums
 
+    features = jnp.arange(n_features, dtype=index)
     if one_scatter:
-        return add(onto.ravel(), jnp.arange(n_features), bins).reshape(shape)
-    by_feature = jnp.arange(n_features), bins.T
-    return lax.scan(lambda sums, one: (add(sums, *one), None), onto.ravel(), by_feature)[0].reshape(shape)
+        return add(onto.ravel(), features, columns.T).reshape(onto.shape)
+    return lax.scan(lambda sums, one: (add(sums, *one), None), onto.ravel(), (features, columns))[0].reshape(onto.shape)
 
 
 def level_scores(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -16,7 +17,7 @@ from jaxtree.split.scales import Scale, to_fixed_point, whole_mass
 AXIS = "rows"  # of a mesh of devices
 LIFT_BITS = 64
 LIFT = 2.0**LIFT_BITS  # real targets and weights are held at this multiple, since XLA would flush subnormals to zero
-PIECE = 32  # entries of one node, which share the search for it
+PIECE = 32  # neighbouring entries, which share the search for their node
 
 Carry = TypeVar("Carry")
 
@@ -40,10 +41,10 @@ class Ranges(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Entries in [pieces, PIECE]. Those of a piece are in one range."""
+    """Entries in [pieces, PIECE]. Those of a piece that are real are in one range."""
 
     owner: Array  # [pieces, 1]: which range
-    place: Array
+    entries: Entries
     is_real: Array
 
 
@@ -56,59 +57,56 @@ class Work(NamedTuple):
     entries: Entries
 
     def bins(self, row: Array, feature: Array, is_wide: bool | None = None) -> Array:
-        """int32. It saves time to say which matrix holds the features."""
+        """It saves time to say which matrix holds the features."""
         narrow, wide, _ = self.rows.bins
         place = take(self.facts.place, feature)
         if is_wide is None and narrow is not None and wide is not None:
             return jnp.where(place < 0, self.bins(row, feature, True), self.bins(row, feature, False))
-        found = take(wide, row, ~place) if is_wide or narrow is None else take(narrow, row, place)
-        return found.astype(jnp.int32)
+        return take(wide, row, ~place).astype(jnp.int32) if is_wide or narrow is None else take(narrow, row, place)
 
     def codes(self, row: Array, feature: Array, bins: Array, is_needed: Array) -> Array:
         """Of features with steps. A step that is not needed is any, and costs no miss of the cache."""
         step = take(self.rows.bins.steps, jnp.where(is_needed, row, 0), take(self.facts.step_place, feature))
-        return (bins << STEP_BITS) | step
+        return (bins.astype(jnp.int32) << STEP_BITS) | step
 
-    def read(self, place: Array) -> tuple[Array, Array | None]:
-        """The targets and weights of some entries."""
-        weight = self.entries.weight
-        return take(self.rows.target, take(self.entries.row, place)), None if weight is None else take(weight, place)
+    def target(self, entries: Entries) -> Array:
+        return take(self.rows.target, entries.row)
 
-    def exact_amounts(self, place: Array, scale: Scale) -> tuple[Array, Array, Array]:
-        target, weight = self.read(place)
-        is_label = isinstance(self.plan.objective, Classes)
-        return to_fixed_point(LIFT if weight is None else weight, 0.0 if is_label else target, scale)
+    def exact_amounts(self, entries: Entries, scale: Scale) -> tuple[Array, Array, Array]:
+        target = 0.0 if isinstance(self.plan.objective, Classes) else self.target(entries)
+        return to_fixed_point(LIFT if entries.weight is None else entries.weight, target, scale)
 
-    def terms(self, place: Array, scale: Scale) -> list[tuple[Any, Any]]:
+    def terms(self, entries: Entries, scale: Any) -> list[tuple[Any, Any]]:
         """Each channel that some entries add to, and what they add. Either may be one number for all."""
         objective = self.plan.objective
-        target, weight = self.read(place)
+        target = self.target(entries)
         if isinstance(objective, Newton):
             return [(0, target[..., 0]), (1, target[..., 1])]
-        mass: Any = 1 if weight is None else weight
+        mass: Any = 1 if entries.weight is None else entries.weight
         counts = [(objective.n_channels - 1, 1)] * objective.counts_rows
         if objective.is_scaled:
-            exact_mass, moment, _ = self.exact_amounts(place, scale)
-            mass = 1 if weight is None else whole_mass(exact_mass)
+            exact_mass, moment, _ = self.exact_amounts(entries, scale)
+            mass = 1 if entries.weight is None else whole_mass(exact_mass)
         if isinstance(objective, Classes):
             return [(target.astype(jnp.int32), mass), *counts]
         return [(0, mass), (1, moment.astype(jnp.int64)), *counts]
 
     def fold(self, ranges: Ranges, add: Callable[[Carry, Chunk], Carry], carry: Carry) -> Carry:
-        """Over the entries of some ranges, a chunk at a time. No others are read."""
-        per_chunk = -(-min(self.plan.strategy.chunk_rows, self.plan.capacity.entries) // PIECE)
-        n_pieces = (ranges.size + PIECE - 1) // PIECE
-        ends = lax.cumsum(n_pieces)
+        """Over the pieces that hold the entries of some ranges, a chunk at a time. No others are read."""
+        per_chunk = min(self.plan.strategy.chunk_rows, self.plan.capacity.entries) // PIECE
+        pieces = jax.tree.map(lambda field: field.reshape(-1, PIECE), self.entries)
+        stop = ranges.start + ranges.size
+        after = (stop + PIECE - 1) // PIECE
+        ends = lax.cumsum(jnp.where(ranges.size > 0, after - ranges.start // PIECE, 0))
 
         def add_chunk(number: Array, carry: Carry) -> Carry:
-            piece = number * per_chunk + jnp.arange(per_chunk, dtype=jnp.int32)[:, None]
-            owner = jnp.minimum(find(ends, piece), len(ends) - 1)
-            offset = (piece - take(ends - n_pieces, owner)) * PIECE
-            first, left = lax.optimization_barrier(
-                (take(ranges.start, owner) + offset, take(ranges.size, owner) - offset)
-            )
-            lane = jnp.arange(PIECE, dtype=jnp.int32)
-            return add(carry, Chunk(owner, first + lane, lane < left))
+            turn = number * per_chunk + jnp.arange(per_chunk, dtype=jnp.int32)
+            owner = jnp.minimum(find(ends, turn), len(ends) - 1)
+            piece = turn + take(after - ends, owner)
+            place = piece[:, None] * PIECE + jnp.arange(PIECE, dtype=jnp.int32)
+            is_real = (place >= take(ranges.start, owner)[:, None]) & (place < take(stop, owner)[:, None])
+            entries = jax.tree.map(lambda field: take(field, piece), pieces)
+            return add(carry, Chunk(owner[:, None], entries, is_real & (turn < ends[-1])[:, None]))
 
         return lax.fori_loop(jnp.int32(0), (ends[-1] + per_chunk - 1) // per_chunk, add_chunk, carry)
 

@@ -21,11 +21,11 @@ from jax import Array, lax
 from jaxtree.kernels.interface import NO_LEAF
 from jaxtree.kernels.xla import best_first
 from jaxtree.kernels.xla.arrays import put
-from jaxtree.kernels.xla.entries import Entries, Rows, Work
+from jaxtree.kernels.xla.entries import Entries, Ranges, Rows, Work
 from jaxtree.kernels.xla.level import Growth, Level, grow_batch
 from jaxtree.kernels.xla.measure import NO_TOTALS
 from jaxtree.kernels.xla.nodes import Categories, Legacy, Nodes, Tests
-from jaxtree.kernels.xla.partition import locate, partition
+from jaxtree.kernels.xla.partition import partition
 from jaxtree.kernels.xla.plan import NARROW_SLOTS, Capacity, Facts, Plan
 from jaxtree.split.objectives import Mean, Newton, Totals
 from jaxtree.split.policy import UNLIMITED
@@ -36,7 +36,7 @@ class Own(NamedTuple):
     """What each device holds for itself."""
 
     entries: Entries
-    ends: Array  # from `locate`
+    ranges: Ranges  # as they were in each node's own level
 
 
 class State(NamedTuple):
@@ -82,7 +82,9 @@ def begin(plan: Plan, facts: Facts, is_sampled: Array, weight: Array | None) -> 
     growth = Growth(nodes, categories, _empty_stores(plan, facts), zero, zero + 1, zero, zero, jnp.float64(0))
     n_nodes = len(nodes.tests.feature)
     is_admitted = jnp.zeros(n_nodes, bool) if plan.n_leaves else None
-    return State(Own(entries, jnp.zeros(2 * n_nodes, jnp.int32)), growth, zero, jnp.int64(0), is_admitted)
+    # The root counts as the first branch of all the entries.
+    ranges = Ranges(jnp.zeros(n_nodes, jnp.int32), jnp.full(n_nodes, plan.capacity.entries, jnp.int32))
+    return State(Own(entries, ranges), growth, zero, jnp.int64(0), is_admitted)
 
 
 def advance(plan: Plan, facts: Facts, rows: Rows, state: State, seed: Array, scale: Scale, stop_depth: Any) -> State:
@@ -95,15 +97,17 @@ def advance(plan: Plan, facts: Facts, rows: Rows, state: State, seed: Array, sca
     def next_level(state: State) -> State:
         growth = state.growth._replace(n_kept=jnp.int32(0))
         work = Work(plan, facts, rows, state.own.entries)
-        entries, n_entries = partition(work, growth.nodes, growth.categories, growth.n_done)
-        ends = locate(entries.node, state.own.ends)
+        entries, moves = partition(work, growth.nodes, growth.categories, growth.n_done)
+        n_entries = state.n_entries if moves.copied is None else work.combined(moves.copied[-1], lax.pmax)
         is_admitted = None
         if plan.n_leaves:
             is_admitted = best_first.admitted(growth.nodes, facts.limits.max_leaves, plan.n_leaves)
-        level = Level(state.depth, growth.n_nodes, ends, is_admitted, seed, scale)
+        level = Level(state.depth, growth.n_nodes, moves, is_admitted, seed, scale)
         next_batch = partial(grow_batch, work._replace(entries=entries), level)
-        growth = lax.while_loop(lambda growth: growth.n_done < level.stop, next_batch, growth)
-        return State(Own(entries, ends), growth, state.depth + 1, n_entries, is_admitted)
+        growth, ranges = lax.while_loop(
+            lambda done: done[0].n_done < level.stop, lambda done: next_batch(*done), (growth, state.own.ranges)
+        )
+        return State(Own(entries, ranges), growth, state.depth + 1, n_entries, is_admitted)
 
     return lax.while_loop(goes_on, next_level, state)
 

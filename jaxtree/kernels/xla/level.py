@@ -11,6 +11,7 @@ from jaxtree.kernels.xla.entries import Ranges, Work
 from jaxtree.kernels.xla.measure import Measures, measure
 from jaxtree.kernels.xla.nodes import Categories, Legacy, Nodes, Tests, list_categories, parent_of, write
 from jaxtree.kernels.xla.offers import Batch
+from jaxtree.kernels.xla.partition import Moves
 from jaxtree.kernels.xla.plan import KEPT_ROWS, NO_METHOD
 from jaxtree.kernels.xla.search import Stores, search
 from jaxtree.kernels.xla.tiles import NOT_KEPT, Jobs, Kin
@@ -38,7 +39,7 @@ class Growth(NamedTuple):
 class Level(NamedTuple):
     depth: Array
     stop: Array  # one past its last node
-    ends: Array  # from `locate`
+    moves: Moves
     is_admitted: Array | None  # bool [nodes], for growth best first
     seed: Array  # this and the next are the sample's
     scale: Scale
@@ -47,6 +48,7 @@ class Level(NamedTuple):
 class _Heritage(NamedTuple):
     """[nodes]. What the plan has no use for is None."""
 
+    ranges: Ranges
     scale: Any  # the parent's
     key: Any
     floor: Any
@@ -56,13 +58,12 @@ class _Heritage(NamedTuple):
     is_admitted: Any
 
 
-def grow_batch(work: Work, level: Level, growth: Growth) -> Growth:
-    """Measure and search the next nodes of a level, and number their children."""
+def grow_batch(work: Work, level: Level, growth: Growth, all_ranges: Ranges) -> tuple[Growth, Ranges]:
+    """Measure and search the next nodes of a level, and number their children. Their ranges are recorded too."""
     plan, first = work.plan, growth.n_done
     node = first + jnp.arange(plan.n_batch, dtype=jnp.int32)
-    start, stop = (jnp.where(node < level.stop, take(level.ends, 2 * node + end), 0) for end in (0, 1))
-    ranges = Ranges(start, stop - start)
-    heritage = _inherit(work, level, growth.nodes, node)
+    heritage = _inherit(work, level, growth.nodes, all_ranges, node)
+    ranges = heritage.ranges
     measures = measure(work, ranges, heritage.scale, level.scale, level.depth)
     totals = measures.totals._replace(floor=heritage.floor, ceiling=heritage.ceiling)
     root_weight = jnp.where(level.depth == 0, measures.context.weight[0], growth.root_weight)
@@ -87,7 +88,7 @@ def grow_batch(work: Work, level: Level, growth: Growth) -> Growth:
         kept=kin and kin.own,
         rank=jnp.where(is_split, policy.rank(gain), -1.0) if plan.n_leaves else None,
     )
-    return Growth(
+    grown = Growth(
         nodes=write(growth.nodes, Nodes(totals, tests, legacy), first),
         categories=categories,
         stores=stores,
@@ -97,9 +98,10 @@ def grow_batch(work: Work, level: Level, growth: Growth) -> Growth:
         n_kept=n_kept,
         root_weight=root_weight,
     )
+    return grown, write(all_ranges, ranges, first)
 
 
-def _inherit(work: Work, level: Level, nodes: Nodes, node: Array) -> _Heritage:
+def _inherit(work: Work, level: Level, nodes: Nodes, all_ranges: Ranges, node: Array) -> _Heritage:
     parent = parent_of(nodes.tests, node)
     (totals, tests, legacy), is_admitted = jax.tree.map(lambda field: take(field, parent), (nodes, level.is_admitted))
     is_root = level.depth == 0
@@ -117,7 +119,9 @@ def _inherit(work: Work, level: Level, nodes: Nodes, node: Array) -> _Heritage:
         direction = take(work.facts.direction, tests.feature)
         values = legacy.left_value, legacy.right_value
         floor, ceiling = policy.child_bounds(direction, branch, *values, totals.floor, totals.ceiling)
+    start, size = level.moves.follow(Ranges(*(take(field, parent) for field in all_ranges)), branch)
     return _Heritage(
+        ranges=Ranges(start, jnp.where(node < level.stop, size, 0)),
         scale=scale,
         key=key,
         floor=or_roots(floor, -jnp.inf),

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxtree.kernels.xla.arrays import from_keys, take, to_keys
-from jaxtree.kernels.xla.entries import LIFT, LIFT_BITS, Chunk, Ranges, Work
+from jaxtree.kernels.xla.entries import LIFT, LIFT_BITS, Chunk, Entries, Ranges, Work
 from jaxtree.split import scores
 from jaxtree.split.criteria import SQUARED_ERROR
 from jaxtree.split.objectives import (
@@ -30,7 +30,7 @@ from jaxtree.split.scales import Scale, choose_scale, remainder, weight_square, 
 from jaxtree.split.scores import Context
 
 NO_TOTALS = Totals(*[None] * len(Totals._fields))
-REPLICA_SUMS = 1 << 22
+COMPARED_CLASSES = 16  # up to here, a piece is summed for each class in turn sooner than scattered
 
 
 class Measures(NamedTuple):
@@ -119,7 +119,7 @@ def _extremes(work: Work, ranges: Ranges) -> tuple[Array, Array, Array]:
     """The lowest and highest target, and the heaviest weight."""
 
     def terms(chunk: Chunk) -> list[tuple[Any, Any]]:
-        target, weight = work.read(chunk.place)
+        target, weight = work.target(chunk.entries), chunk.entries.weight
         found = [] if weight is None else [(2, -to_keys(weight))]
         return [(0, to_keys(target)), (1, -to_keys(target)), *found] if has_target else found
 
@@ -137,26 +137,25 @@ def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tup
     objective = work.plan.objective
     n_channels = objective.n_channels
 
-    def extras(place: Array, scale: Any, heaviest: Any) -> dict[str, Array]:
-        target, weight = work.read(place)
+    def extras(entries: Entries, scale: Any, heaviest: Any) -> dict[str, Array]:
         found = {}
         if isinstance(objective, Mean):
-            mass, moment, square = work.exact_amounts(place, scale)
+            mass, moment, square = work.exact_amounts(entries, scale)
             found["squares"] = square.astype(jnp.int64)
             found["fine_mass"] = remainder(mass, whole_mass(mass))
             found["fine_moment"] = remainder(moment, moment.astype(jnp.int64))
         if work.plan.is_charged and isinstance(objective, Newton):
-            found["squares"] = newton_square(target[..., 1], objective.count_bits)
+            found["squares"] = newton_square(work.target(entries)[..., 1], objective.count_bits)
         if work.plan.is_charged and objective.weighting is Weighting.REAL:
-            found["weight_squares"] = weight_square(weight, heaviest)
+            found["weight_squares"] = weight_square(entries.weight, heaviest)
         return found
 
     def terms(chunk: Chunk) -> list[tuple[Any, Any]]:
         own, most = jax.tree.map(lambda field: take(field, chunk.owner), (scale, heaviest))
-        found = extras(chunk.place, own, most)
-        return [*work.terms(chunk.place, own), *enumerate((found[name] for name in names), n_channels)]
+        found = extras(chunk.entries, own, most)
+        return [*work.terms(chunk.entries, own), *enumerate((found[name] for name in names), n_channels)]
 
-    names = list(jax.eval_shape(extras, ranges.start, scale, heaviest))
+    names = list(jax.eval_shape(extras, work.entries, Scale(1.0, 0.0, 1.0), 1.0))
     sums = work.combined(_reduce(work, ranges, terms, n_channels + len(names), work.plan.sum_type))
     return sums[:, :n_channels], dict(zip(names, sums[:, n_channels:].T, strict=True))
 
@@ -164,19 +163,20 @@ def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tup
 def _reduce(
     work: Work, ranges: Ranges, terms: Callable[[Chunk], list], width: int, dtype: type, least: bool = False
 ) -> Array:
-    """[nodes, width]: the sum of each column's terms on this device, or the least."""
-    n_nodes = len(ranges.size)
-    replicas = max(1, min(work.plan.strategy.replicas, REPLICA_SUMS // (n_nodes * width)))
+    """[nodes, width]: the sum of each column's terms on this device, or the least. Pieces are reduced first."""
+    nothing = np.iinfo(dtype).max if least else 0
 
     def add(found: Array, chunk: Chunk) -> Array:
-        turn = jnp.arange(chunk.place.size, dtype=jnp.int32).reshape(chunk.place.shape) % replicas
-        first = jnp.where(chunk.is_real, (turn * n_nodes + chunk.owner) * width, found.size)
         for column, amount in terms(chunk):
-            places = found.at[first + column]
-            update = places.min if least else places.add
-            found = update(jnp.asarray(amount, dtype), mode="drop", wrap_negative_indices=False)
+            amount = jnp.where(chunk.is_real, amount, nothing).astype(dtype)
+            if isinstance(column, int):
+                places = found.at[chunk.owner[:, 0], column]
+                found = places.min(amount.min(1)) if least else places.add(amount.sum(1, dtype=dtype))
+            elif width <= COMPARED_CLASSES:
+                by_class = jnp.where(column == jnp.arange(width, dtype=jnp.int32)[:, None, None], amount, 0)
+                found = found.at[chunk.owner[:, 0]].add(by_class.sum(2, dtype=dtype).T)
+            else:
+                found = found.at[chunk.owner, column].add(amount)
         return found
 
-    found = jnp.full(replicas * n_nodes * width, np.iinfo(dtype).max if least else 0, dtype)
-    found = work.fold(ranges, add, found).reshape(replicas, n_nodes, width)
-    return found.min(0) if least else found.sum(0, dtype=dtype)
+    return work.fold(ranges, add, jnp.full((len(ranges.size), width), nothing, dtype))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtree.kernels.xla.arrays import put, take
-from jaxtree.kernels.xla.entries import Work
+from jaxtree.kernels.xla.entries import Carry, Work
 from jaxtree.kernels.xla.offers import bins_request
 from jaxtree.kernels.xla.plan import NO_FEATURE, Group
 from jaxtree.kernels.xla.tiles import Jobs, sweep
@@ -60,7 +60,9 @@ def parent_of(tests: Tests, node: Array) -> Array:
     return (jnp.searchsorted(tests.first_child, node, side="right").astype(jnp.int32) - 1).clip(0)
 
 
-def write(nodes: Nodes, batch: Nodes, first: Array) -> Nodes:
+def write(nodes: Carry, batch: Carry, first: Array) -> Carry:
+    """A batch's items into arrays by node."""
+
     def update(field: Array, values: Array) -> Array:
         return lax.dynamic_update_slice_in_dim(field, values.astype(field.dtype), first, 0)
 

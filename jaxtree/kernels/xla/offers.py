@@ -52,11 +52,13 @@ def no_offers(*shape: int) -> Array:
 
 def bins_request(work: Work, group: Group, features: Array, is_wanted: Array, kin: Kin | None = None) -> Request:
     """For the bins of some features, [nodes, width] or the same [1, width] for all."""
-    missing = jnp.where(features == NO_FEATURE, 0, take(work.facts.missing, features))
+    features = jnp.where(features == NO_FEATURE, features[:, :1], features)
+    missing = take(work.facts.missing, features) * (features != NO_FEATURE)
 
     def read(row: Array, node: Array) -> Array:
-        own = features[0] if len(features) == 1 else take(features, node[..., 0])
-        return jnp.where(own == NO_FEATURE, 0, work.bins(row, own, group.is_wide))
+        if len(features) == 1:
+            return work.bins(row.ravel(), features.T, group.is_wide).reshape(-1, *row.shape)
+        return work.bins(row, jnp.moveaxis(take(features, node), -1, 0), group.is_wide)
 
     return Request(group, is_wanted, missing.max() + 1, missing, read, kin)
 
@@ -128,7 +130,7 @@ def _inside_bins(work: Work, batch: Batch, feature: Array, coarse: Offers, is_wa
         bins = work.bins(row, own, is_wide=False)
         is_near = (bins >= lowest) & (bins < lowest + n_codes // N_STEPS)
         code = work.codes(row, own, bins, is_near) - own_origin
-        return jnp.where(bins == own_missing, n_codes + 2, code.clip(0, n_codes + 1))
+        return jnp.where(bins == own_missing, n_codes + 2, code.clip(0, n_codes + 1))[None]
 
     def record(table: Array, node: Array, cells: Cells) -> Array:
         side = take(coarse.side, node) if refines else None

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxtree.kernels.xla.arrays import find, put, take
-from jaxtree.kernels.xla.entries import Carry, Chunk, Ranges, Work
+from jaxtree.kernels.xla.entries import Carry, Chunk, Entries, Ranges, Work
 from jaxtree.kernels.xla.plan import NARROW_SLOTS, SLOTS_PER_NODE, Group
-from jaxtree.split.level import level_histograms
+from jaxtree.split.level import accumulate
 from jaxtree.split.runs import Runs, bit_length
 from jaxtree.split.scales import Scale
 from jaxtree.split.sides import Cells, least_slots
@@ -48,7 +48,7 @@ class Request(NamedTuple):
     is_wanted: Array  # [nodes]
     n_bins: Any  # a bound on the bins
     missing: Array  # [nodes, width]: the bin
-    read: Callable[[Array, Array], Array]  # from rows and their nodes, with a last axis of 1, to bins
+    read: Callable[[Array, Array], Array]  # from rows and their nodes to [width, *the rows' shape] bins
     kin: Kin | None = None
 
 
@@ -84,7 +84,7 @@ def sweep(
         bins = jnp.broadcast_to(runs.offset[:, None], (group.n_slots, group.width))
         add_by_rank = partial(_add_by_rank, work, jobs, request, node, runs, ranked)
         sums, bins = lax.cond(ranked.any(), add_by_rank, lambda *tile: tile, sums, bins)
-        sums = sums[0].swapaxes(0, 1)
+        sums = sums.swapaxes(0, 1)
         if kin is not None:
             sums, store = _subtract(kin, node, runs, sums, store)
         missing, total = take(request.missing, node), take(jobs.total, node)[:, None]
@@ -116,7 +116,7 @@ def _without_parting(node: Array, count: Array, kin: Kin) -> Array:
 
 
 def _add_by_bin(work: Work, jobs: Jobs, request: Request, node: Array, runs: Runs, is_read: Array) -> Array:
-    """[1, width, slots, channels], on this device."""
+    """[width, slots, channels], on this device."""
     group = request.group
     ranges = Ranges(take(jobs.ranges.start, node), jnp.where(is_read, take(jobs.ranges.size, node), 0))
     # A GPU's additions meet less often if the slots that the runs leave over hold copies of them.
@@ -127,15 +127,14 @@ def _add_by_bin(work: Work, jobs: Jobs, request: Request, node: Array, runs: Run
     def add(sums: Array, chunk: Chunk) -> Array:
         start = take(runs.start, chunk.owner)
         if is_replicated:
-            start += jnp.arange(chunk.place.size, dtype=jnp.int32).reshape(chunk.place.shape) % replicas * n_used
+            start += jnp.arange(chunk.is_real.size, dtype=jnp.int32).reshape(chunk.is_real.shape) % replicas * n_used
         own = take(node, chunk.owner)
-        row = lax.optimization_barrier(take(work.entries.row, chunk.place))
-        slots = start[..., None] + request.read(row[..., None], own[..., None])
-        return _add(work, sums, slots, chunk.is_real, _terms(work, jobs, chunk.place, own))
+        bins = request.read(chunk.entries.row, own)
+        return _add(work, sums, bins, start, chunk.is_real, _terms(work, jobs, chunk.entries, own))
 
-    empty = jnp.zeros((1, group.width, group.n_slots, work.plan.objective.n_channels), work.plan.sum_type)
+    empty = jnp.zeros((group.width, group.n_slots, work.plan.objective.n_channels), work.plan.sum_type)
     sums = work.fold(ranges, add, empty)
-    return empty.at[:, :, runs.slot % n_used].add(sums) if is_replicated else sums
+    return empty.at[:, runs.slot % n_used].add(sums) if is_replicated else sums
 
 
 def _add_by_rank(
@@ -146,23 +145,22 @@ def _add_by_rank(
     is_ranked = runs.spread(ranked) & runs.is_used
     # Each device lines up its own entries, after those of the devices before it.
     offset = runs.offset - take(jobs.earlier, own)
-    is_here = (is_ranked & (offset >= 0) & (offset < take(jobs.ranges.size, own)))[:, None]
-    place = take(jobs.ranges.start, own) + offset
-    found = request.read(take(work.entries.row, place)[:, None], own[:, None])
-    lined_up = found, *_terms(work, jobs, place, own)
+    is_here = is_ranked & (offset >= 0) & (offset < take(jobs.ranges.size, own))
+    entries = jax.tree.map(lambda field: take(field, take(jobs.ranges.start, own) + offset), work.entries)
+    lined_up = request.read(entries.row, own).astype(jnp.int32), *_terms(work, jobs, entries, own)
     found, *terms = work.combined([jnp.where(is_here, array, 0) for array in lined_up])
     is_filled = is_ranked & (runs.offset < take(jobs.rows, own))
-    slots, names = _rank(runs, is_ranked, jnp.where(is_filled[:, None], found, request.n_bins), request.n_bins)
-    return _add(work, sums, slots, is_filled, terms), jnp.where(is_ranked[:, None], names, bins)
+    slots, names = _rank(runs, is_ranked, jnp.where(is_filled, found, request.n_bins), request.n_bins)
+    return _add(work, sums, slots, 0, is_filled, terms), jnp.where(is_ranked, names, bins.T).T
 
 
 def _rank(runs: Runs, is_ranked: Array, bins: Array, n_bins: Any) -> tuple[Array, Array]:
-    """Sort the bins of each ranked run. Gives each bin the first slot that then holds it, and each slot its bin."""
+    """Sort each ranked run of [width, slots]. Gives each bin the first slot that then has it, and each slot's bin."""
     # One key holds the run, the bin and the offset, since XLA sorts a single array of integers much faster.
     start = jnp.where(is_ranked, runs.spread(runs.start), runs.slot)
     n_bits = jnp.where(is_ranked, bit_length(runs.spread(runs.size) - 1), 0).astype(jnp.int64)
     least = start.astype(jnp.int64) * 2 * (n_bins + 1)
-    keys = lax.sort(least + (bins.T.astype(jnp.int64) << n_bits) + (runs.slot - start), is_stable=False) - least
+    keys = lax.sort(least + (bins.astype(jnp.int64) << n_bits) + (runs.slot - start), is_stable=False) - least
     names = (keys >> n_bits).astype(jnp.int32)
     origin = start + (keys & ((1 << n_bits) - 1)).astype(jnp.int32)
     is_first = (runs.slot == start) | (names != jnp.roll(names, 1, 1))
@@ -170,20 +168,21 @@ def _rank(runs: Runs, is_ranked: Array, bins: Array, n_bins: Any) -> tuple[Array
     slots = (
         jnp.zeros_like(first).at[jnp.arange(len(first))[:, None], origin].set(first, unique_indices=True, mode="drop")
     )
-    return slots.T, names.T
+    return slots, names
 
 
-def _terms(work: Work, jobs: Jobs, place: Array, node: Array) -> list[Array]:
-    """The channels and the amounts, with the terms on a last axis."""
-    terms = work.terms(place, jax.tree.map(lambda field: take(field, node), jobs.scale))
+def _terms(work: Work, jobs: Jobs, entries: Entries, node: Array) -> list[Array]:
+    """The channels and the amounts, with the terms on a first axis."""
+    terms = work.terms(entries, jax.tree.map(lambda field: take(field, node), jobs.scale))
     fields = zip(zip(*terms, strict=True), (jnp.int32, work.plan.sum_type), strict=True)
-    return [jnp.stack([jnp.full(place.shape, item, dtype) for item in items], -1) for items, dtype in fields]
+    return [jnp.stack([jnp.full(entries.row.shape, item, dtype) for item in items]) for items, dtype in fields]
 
 
-def _add(work: Work, sums: Array, slots: Array, is_real: Array, terms: list[Array]) -> Array:
-    slots, channels, amounts = (array.reshape(is_real.size, -1) for array in (slots, *terms))
-    options = {"n_bins": sums.shape[2], "n_channels": sums.shape[3], "one_scatter": work.plan.strategy.one_scatter}
-    return level_histograms(slots, channels, jnp.where(is_real, 0, -1).ravel(), amounts, onto=sums, **options)
+def _add(work: Work, sums: Array, bins: Array, first_slot: Any, is_real: Array, terms: list[Array]) -> Array:
+    channels, amounts = terms
+    starts = jnp.where(is_real, first_slot * sums.shape[-1] + channels, sums.size)
+    flat = (array.reshape(len(array), -1) for array in (bins, starts, amounts))
+    return accumulate(sums, *flat, work.plan.strategy.one_scatter)
 
 
 def _subtract(kin: Kin, node: Array, runs: Runs, sums: Array, store: Array) -> tuple[Array, Array]:
