@@ -146,15 +146,18 @@ class Shard(BinnedDataset):
 
 def side_by_side(narrow: Any, wide: Any, bins: Bins) -> Any:
     """One matrix in the order of the features, from JAX's two."""
+    import jax
     import jax.numpy as jnp
 
     if not len(bins.wide):
         return narrow
-    return jnp.hstack([narrow.astype(wide.dtype), wide]).take(bins.side_by_side.astype(np.int32), axis=1)
+    with jax.ensure_compile_time_eval():
+        return jnp.hstack([narrow.astype(wide.dtype), wide]).take(bins.side_by_side.astype(np.int32), axis=1)
 
 
 def _in_jax(matrix: Any) -> Any:
     """On the CPU it shares the memory of a NumPy array."""
     import jax
 
-    return jax.device_put(matrix, local_devices("cpu")[0]) if isinstance(matrix, np.ndarray) else matrix
+    with jax.ensure_compile_time_eval():  # the result is kept, and may first be asked for inside the user's `jit`
+        return jax.device_put(matrix, local_devices("cpu")[0]) if isinstance(matrix, np.ndarray) else matrix
