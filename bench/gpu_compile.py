@@ -14,16 +14,16 @@ import click
 import jax
 import numpy as np
 from jax.experimental import topologies
-from jax.sharding import Mesh
-from jaxtree.kernels.xla.shards import AXIS, Program, Shards, exact, jitted
 
 import jaxtree
 from bench.algorithms import ALGORITHMS
 from bench.tables import Spec, Table, make_table
+from jaxtree.kernels.xla import engine
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
+from jaxtree.runtime.programs import Program, exact
 
 BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together
-ACCUMULATORS = {"add_by_bin", "by_rank", "take_census"}
+ACCUMULATORS = {"advance"}
 NATIVE_ADD = re.compile(r"\b(?:atom|red)(?:\.\w+)*\.add\.[us](?:32|64)\b")
 SWAP_LOOP = re.compile(r"\batom(?:\.\w+)*\.cas\b")
 
@@ -31,7 +31,7 @@ SWAP_LOOP = re.compile(r"\batom(?:\.\w+)*\.cas\b")
 class Call(NamedTuple):
     program: Program
     setting: Any
-    shapes: tuple[jax.ShapeDtypeStruct, ...]
+    shapes: tuple[Any, ...]
     structure: Any
 
 
@@ -52,24 +52,24 @@ class Findings(NamedTuple):
 
 def record(model: Any, table: Table) -> tuple[list[Call], int]:
     """The distinct programs that bin, grow and predict, and how often the host waits for the device in growing."""
-    calls, run = {}, Shards.run
+    calls, run = {}, Program.__call__
 
-    def recording(shards: Shards, program: Program, setting: Any, *arguments: Any) -> Any:
+    def recording(program: Program, setting: Any, *arguments: Any, **options: Any) -> Any:
         arrays, structure = jax.tree.flatten(arguments)
-        shapes = tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in arrays)
+        shapes = tuple(jax.ShapeDtypeStruct(one.shape, one.dtype) if hasattr(one, "dtype") else one for one in arrays)
         calls[Call(program, setting, shapes, structure)] = None
-        return run(shards, program, setting, *arguments)
+        return run(program, setting, *arguments, **options)
 
-    with mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Shards, "run", recording):
+    with mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Program, "__call__", recording):
         X = jax.device_put(table.X) if isinstance(table.X, np.ndarray) else table.X
         binned = jaxtree.bin_dataset(X, table.y, table.weights, device="cpu", kernel="xla")
-        with mock.patch.object(Shards, "fetch", autospec=True, side_effect=Shards.fetch) as fetch:
+        with mock.patch.object(engine, "wait", side_effect=engine.wait) as fetch:
             model.fit(binned)
         model.predict(X)
     return list(calls), fetch.call_count
 
 
-def h100() -> Mesh:
+def h100() -> jax.Device:
     description = Path(__file__).with_name("h100.txtpb").read_text("utf-8")
     try:
         topology = topologies.get_topology_desc(platform="cuda", target_config=description, topology="1x1x1")
@@ -77,12 +77,12 @@ def h100() -> Mesh:
         raise click.ClickException(
             f"JAX has no CUDA compiler here; `make gpu-compile` installs one: {error}"
         ) from error
-    return Mesh(np.array(topology.devices), (AXIS,))
+    return topology.devices[0]
 
 
-def inspect(call: Call, mesh: Mesh) -> Findings:
+def inspect(call: Call, card: jax.Device) -> Findings:
     with exact(), tempfile.TemporaryDirectory() as folder:
-        lowered = jitted(call.program, call.setting, mesh).lower(*jax.tree.unflatten(call.structure, call.shapes))
+        lowered = call.program.lower(call.setting, *jax.tree.unflatten(call.structure, call.shapes), on=card)
         memory = lowered.compile({"xla_dump_to": folder, "xla_dump_emitter_re": "ptx|llvm"}).memory_analysis()
         ptx = "".join(path.read_text("utf-8") for path in Path(folder).glob("*.ptx"))
     counts = (len(pattern.findall(ptx)) for pattern in (NATIVE_ADD, SWAP_LOOP))
@@ -104,14 +104,15 @@ def summary(findings: list[Findings]) -> str:
 @click.option("--regression", is_flag=True, help="Sums of 64 bits, in place of counts of two classes.")
 @click.option("--algorithms", is_flag=True, help="Also every algorithm, on a small table of mixed columns.")
 def main(rows: int, features: int, depths: list[int], regression: bool, algorithms: bool) -> None:
-    mesh, compiled = h100(), dict[Call, Findings]()
+    card = h100()
+    compiled = dict[Call, Findings]()
     tall = Spec(rows, features, classes=0 if regression else 2)
     estimator = "DecisionTreeRegressor" if regression else "DecisionTreeClassifier"
     fits = {f"{rows:,} × {features}, depth {depth}": (tall, estimator, {"max_depth": depth}) for depth in depths}
     for name, (spec, estimator, params) in (fits | (ALGORITHMS if algorithms else {})).items():
         model = getattr(jaxtree, estimator)(**{"max_depth": 4} | params, device="cpu", kernel="xla")
         calls, waits = record(model, make_table(spec, seed=0))
-        compiled |= {call: inspect(call, mesh) for call in calls if call not in compiled}
+        compiled |= {call: inspect(call, card) for call in calls if call not in compiled}
         click.echo(f"{name}: {waits} waits for the device\n{summary([compiled[call] for call in calls])}")
     if faults := sorted({fault for findings in compiled.values() for fault in findings.faults()}):
         raise click.ClickException("; ".join(faults))

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 from jax import Array, lax
-from jaxtree.kernels.family import NO_SLOT
 
 from bench.meters import best_of
-from jaxtree import level_histograms, ragged
-from jaxtree.kernels.numba.histograms import accumulate
-from jaxtree.kernels.numba.workspace import Matrix
+from jaxtree import level_histograms
 
 FEATURES = 28
 REPLICAS = 16
@@ -69,20 +67,18 @@ def on_device(function: Callable[..., Array], shape: Shape, *arrays: np.ndarray)
 
 
 def numba_loop(shape: Shape, bins: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> Job:
-    """The numba kernel's own loop, on one thread. The grower keeps rows grouped by node, so that is not timed."""
-    rows, sizes = np.argsort(nodes, kind="stable").astype(np.uint32), np.bincount(nodes, minlength=shape.nodes)
-    bounds, unused = ragged.offsets(sizes), np.empty(0, np.uint32)
-    cell_start = np.arange(FEATURES + 1, dtype=np.uint32) * (shape.bins * shape.classes)
-    matrix, sums = Matrix(bins, unused, unused, unused, cell_start), np.zeros((shape.nodes, cell_start[-1]), np.int32)
-    places = bounds[:-1], sizes, bounds[1:], np.arange(shape.nodes), np.full(shape.nodes, NO_SLOT)
-    layout = matrix, np.array([0, FEATURES]), shape.classes, False, sums
-    entries = rows, labels[rows].astype(np.uint16), None, None
+    """A plain loop on one thread. An engine keeps rows grouped by node, so that is not timed."""
+    rows = np.argsort(nodes, kind="stable")
+    return lambda: _add_rows(np.zeros(shape.of_sums, np.int32), rows, bins, labels, nodes)
 
-    def job() -> np.ndarray:
-        accumulate(0, shape.rows, NO_SLOT, *places, *layout, *entries)
-        return sums.reshape(shape.of_sums)
 
-    return job
+@numba.njit
+def _add_rows(sums: np.ndarray, rows: np.ndarray, bins: np.ndarray, labels: np.ndarray, nodes: np.ndarray) -> Any:
+    for row in rows:
+        node, label = np.uint32(nodes[row]), np.uint32(labels[row])
+        for feature in range(FEATURES):
+            sums[node, feature, bins[row, feature], label] += 1
+    return sums
 
 
 METHODS: dict[str, Callable[..., Job]] = {

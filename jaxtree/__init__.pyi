@@ -18,6 +18,7 @@ from .export.rules import export_rules as export_rules
 from .export.scikit import to_sklearn as to_sklearn
 from .export.sql import export_sql as export_sql
 from .export.text import export_text as export_text
+from .grow.traced import grow_tree as grow_tree
 from .intake.binning import bin_dataset as bin_dataset
 from .plot.boundary import plot_decision_boundary as plot_decision_boundary
 from .plot.charts import plot_importances as plot_importances

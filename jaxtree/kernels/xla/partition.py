@@ -27,7 +27,9 @@ class Bits(NamedTuple):
 
     @classmethod
     def of(cls, bit: Array) -> "Bits":
-        words = (bit.astype(jnp.uint32).reshape(-1, WORD) << jnp.arange(WORD, dtype=jnp.uint32)).sum(1, dtype=jnp.uint32)
+        words = (bit.astype(jnp.uint32).reshape(-1, WORD) << jnp.arange(WORD, dtype=jnp.uint32)).sum(
+            1, dtype=jnp.uint32
+        )
         words = jnp.pad(words, (0, 1))
         counts = lax.population_count(words).astype(jnp.int32)
         return cls(words, lax.cumsum(counts) - counts)
@@ -149,4 +151,6 @@ def _sort_by_bit(arrays: Any, bit: Array) -> tuple[Any, Bits]:
     bits = Bits.of(bit)
     word = jnp.arange(len(bit) // WORD, dtype=jnp.int32)[:, None]
     goal = bits.goal(word, jnp.arange(WORD, dtype=jnp.int32), bit.reshape(-1, WORD)).ravel()
-    return jax.tree.map(lambda array: jnp.zeros_like(array).at[goal].set(array, unique_indices=True, **IN_BOUNDS), arrays), bits
+    return jax.tree.map(
+        lambda array: jnp.zeros_like(array).at[goal].set(array, unique_indices=True, **IN_BOUNDS), arrays
+    ), bits
