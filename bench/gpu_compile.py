@@ -20,6 +20,7 @@ from bench.algorithms import ALGORITHMS
 from bench.tables import Spec, Table, make_table
 from jaxtree.kernels.xla import engine
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
+from jaxtree.runtime import devices
 from jaxtree.runtime.programs import Program, exact
 
 BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together
@@ -60,7 +61,8 @@ def record(model: Any, table: Table) -> tuple[list[Call], int]:
         calls[Call(program, setting, shapes, structure)] = None
         return run(program, setting, *arguments, **options)
 
-    with mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Program, "__call__", recording):
+    as_a_gpu = mock.patch.object(devices, "HOST_PLATFORMS", ())
+    with as_a_gpu, mock.patch.dict(STRATEGIES, cpu=GPU), mock.patch.object(Program, "__call__", recording):
         X = jax.device_put(table.X) if isinstance(table.X, np.ndarray) else table.X
         binned = jaxtree.bin_dataset(X, table.y, table.weights, device="cpu", kernel="xla")
         with mock.patch.object(engine, "wait", side_effect=engine.wait) as fetch:

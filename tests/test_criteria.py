@@ -20,6 +20,8 @@ from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
 from jaxtree.kernels.numba import user
 from jaxtree.split.criteria import CRITERIA
+from jaxtree.split.objectives import Classes, Mean, Weighting
+from jaxtree.split.policy import Choice
 from jaxtree.split.scores import Context, Rule, score
 
 SPECS = [Spec("number", 20, 0.1), Spec("text", 6), Spec("number", 5)]
@@ -172,19 +174,21 @@ def test_poisson_leaves_never_predict_zero():
 
 
 @pytest.mark.parametrize("name", CRITERIA)
-@pytest.mark.parametrize("flags", [{}, {"weighted": True, "counts_rows": True, "multiway": True, "ratio": True}])
-def test_the_scorer_has_the_shapes_that_its_signature_says(name, flags):
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_the_scorer_has_the_shapes_that_its_signature_says(name, is_plain):
     """A fit may load the scorer from the cache and never trace it."""
-    rule = Rule(CRITERIA[name], **flags)
-    n_channels = 2 + rule.counts_rows
+    criterion = CRITERIA[name]
+    options = () if is_plain else (Weighting.REAL, True)
+    objective = Mean(criterion, *options) if criterion.is_regression else Classes(criterion, 2, *options)
+    rule = Rule(objective, Choice.GAIN if is_plain else Choice.GAIN_RATIO)
 
-    def shape_of_gain(n_totals):
-        left, total = np.ones((5, 7, n_channels), np.int64), np.ones((n_totals, n_channels), np.int64)
-        context = Context(*np.ones((len(Context._fields), 5)))
-        return jax.eval_shape(lambda *arrays: score(rule, *arrays), left, total, context).gain.shape
+    def shape_of_gain(n_channels):
+        left, total = np.ones((5, 7, objective.n_channels), np.int64), np.ones((5, 1, n_channels), np.int64)
+        context = Context(*np.ones((7, 5, 1)), multiway=not is_plain)
+        return jax.eval_shape(lambda *sums: score(rule, *sums, context), left, total).gain.shape
 
     with jax.enable_x64(True):
-        assert shape_of_gain(5) == (5, 7)
+        assert shape_of_gain(objective.n_channels) == (5, 7)
         with pytest.raises(TypeCheckError):
             shape_of_gain(1)  # which would broadcast
 

@@ -17,7 +17,7 @@ from jaxtree.kernels.xla.entries import LIFT, PIECE, Rows
 from jaxtree.kernels.xla.measure import mean_moments, unlifted
 from jaxtree.kernels.xla.plan import NARROW_SLOTS, Columns, Facts, Plan, make_plan, most_nodes
 from jaxtree.kernels.xla.strategy import strategy_for
-from jaxtree.split.candidates import MISSING_ALONE, MISSING_LEFT, NONE_MISSING, ORDERED
+from jaxtree.split.candidates import MISSING_LEFT, NONE_MISSING, ORDERED
 from jaxtree.split.checks import check_criterion
 from jaxtree.split.criteria import POISSON, Criterion
 from jaxtree.split.level import as_criterion, as_integers, require_x64
@@ -134,7 +134,7 @@ def _grow(
     return BinnedTree(
         n_nodes=tree.n_nodes,
         feature=jnp.where(is_split, tests.feature, UNDEFINED),
-        position=jnp.where(tests.side == MISSING_ALONE, missing - 1, (tests.position + tests.above - 1) // 2),
+        position=(tests.position + tests.above - 1) // 2,
         missing=missing,
         missing_goes_left=jnp.where(tests.side == NONE_MISSING, is_left_heavier, tests.side == MISSING_LEFT),
         first_child=jnp.where(is_split, tests.first_child, NO_CHILD),

@@ -119,7 +119,7 @@ def best_offers(
     ordering = take(jnp.asarray(sides.orderings(objective, search.method, search.is_charged)), ordering)
 
     first, last = extent(objective, cells)
-    position = jnp.where(best.side == MISSING_ALONE, last, best.position)
+    position = best.position
     is_above = sides.occupied(objective, cells) & (cells.bins > runs.spread(position))
     above = runs.min(jnp.where(is_above, cells.bins, runs.spread(cells.missing)))
     n_categories = 0 if search.method == ORDERED else sides.count(objective, cells) * (ordering != sides.BY_CODE)

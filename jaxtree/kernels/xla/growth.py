@@ -64,6 +64,7 @@ def grow(
     plan: Plan, facts: Facts, rows: Rows, is_sampled: Array, weight: Any = None, seed: Any = 0, scale: Scale = UNSCALED
 ) -> tuple[DeviceTree, Array]:
     """A tree and each row's leaf, for a caller's own program. The plan's capacity must be enough."""
+    facts, rows = jax.tree.map(jnp.asarray, (facts, rows))
     state = begin(plan, facts, is_sampled, weight)
     return finish(plan, advance(plan, facts, rows, state, jnp.asarray(seed, jnp.uint64), scale, UNLIMITED))
 

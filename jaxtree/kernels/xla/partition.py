@@ -43,7 +43,7 @@ class Bits(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """How a partition moved the entries, from which a child's range follows from its parent's with no pass over them."""
+    """How a partition moved the entries. A child's range then follows from its parent's, with no pass over them."""
 
     copied: Array | None  # [entries + 1]: where the copies of each start, if they were spread
     passes: Bits  # of a radix sort, on a first axis
