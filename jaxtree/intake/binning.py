@@ -112,7 +112,7 @@ def _opened(X: Any, y: Any, sample_weight: Any, ignore: Sequence[str], processes
     is_path = isinstance(X, str | PathLike)
     processes.require_same({"whether X is a path": is_path})
     if is_path:
-        from jaxtree.estimators.streaming import open_examples
+        from jaxtree.intake.paths import open_examples
 
         return open_examples(X, y, sample_weight, ignore, processes)
     if len(ignore):
