@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxtree import parameters
+from jaxtree.counting import count_by_descent
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.single import SingleClassifier
 from jaxtree.estimators.training import Training
+from jaxtree.grow.grower import LeafPass
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
 from jaxtree.prune.pessimistic import collapse, prune_pessimistically
@@ -48,11 +50,15 @@ class C45Classifier(SingleClassifier):
         weights = super()._weigh(data, weights)
         return None if weights is None else _as_counts(weights, data.processes)
 
+    def _leaf_passes(self, data: BinnedDataset, sample: Sample) -> list[LeafPass]:
+        """None, as a row may end in several leaves. The rows are counted after pruning."""
+        return []
+
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
         tree = collapse(tree)
-        if not self.pruned:
-            return tree
-        return prune_pessimistically(tree, training.data, sample, self.confidence, self.subtree_raising)
+        if self.pruned:
+            tree = prune_pessimistically(tree, training.data, sample, self.confidence, self.subtree_raising)
+        return count_by_descent(training.data, tree, sample, training.workers)
 
 
 def _as_counts(weights: np.ndarray, processes: Processes) -> np.ndarray:

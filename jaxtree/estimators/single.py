@@ -1,16 +1,19 @@
 """What the estimators of one tree add: its shape and its paths."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jaxtree import predict
-from jaxtree.counting import with_class_rows
+from jaxtree.counting import count_by_leaf, is_weighted
+from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.pruning import Prunable
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training, shared_seed
+from jaxtree.grow.grower import LeafPass
 from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.numba.traverse import descend
 
@@ -53,14 +56,16 @@ class SingleTree(Prunable):
     def _train(self, training: Training) -> None:
         seed = shared_seed(self.random_state, training.data.processes) if training.settings.policy.is_random else 0
         sample = Sample.of(training.weights, seed)
-        (tree,) = training.grow([sample])
+        (tree,) = training.grow([sample], self._leaf_passes(training.data, sample))
         with training.report.stage("prune"):
-            tree = self._pruned(tree, sample, training)
-        if isinstance(self, Classifier):
-            with training.report.stage("grow"):
-                tree = with_class_rows(tree, training.data, training.weights, training.workers)
-        self.tree_ = tree
+            self.tree_ = self._pruned(tree, sample, training)
+
+    def _leaf_passes(self, data: BinnedDataset, sample: Sample) -> list[LeafPass]:
+        return []
 
 
 class SingleClassifier(SingleTree, Classifier):
     """One tree of classes."""
+
+    def _leaf_passes(self, data: BinnedDataset, sample: Sample) -> list[LeafPass]:
+        return [partial(count_by_leaf, data)] if is_weighted(data, sample) else []

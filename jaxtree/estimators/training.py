@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.grow.grower import grow
+from jaxtree.grow.grower import LeafPass, grow
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
@@ -27,9 +27,9 @@ class Training:
     report: FitReport
     verbose: bool
 
-    def grow(self, samples: Sequence[Sample]) -> list[Tree]:
+    def grow(self, samples: Sequence[Sample], passes: Sequence[LeafPass] = ()) -> list[Tree]:
         with self.report.stage("grow"), Progress(self.verbose, "growing", "nodes") as progress:
-            return grow(self.data, self.settings, samples, self.placement, self.workers, progress.advance)
+            return grow(self.data, self.settings, samples, self.placement, self.workers, progress.advance, passes)
 
 
 def shared_seed(random_state: Any, processes: Processes) -> int:
