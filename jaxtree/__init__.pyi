@@ -4,10 +4,14 @@ from .estimators.boosting import HistGradientBoostingRegressor as HistGradientBo
 from .estimators.c45 import C45Classifier as C45Classifier
 from .estimators.cart import DecisionTreeClassifier as DecisionTreeClassifier
 from .estimators.cart import DecisionTreeRegressor as DecisionTreeRegressor
-from .estimators.forest import RandomForestClassifier as RandomForestClassifier
-from .estimators.forest import RandomForestRegressor as RandomForestRegressor
+from .estimators.extra import ExtraTreeClassifier as ExtraTreeClassifier
+from .estimators.extra import ExtraTreeRegressor as ExtraTreeRegressor
+from .estimators.extra import ExtraTreesClassifier as ExtraTreesClassifier
+from .estimators.extra import ExtraTreesRegressor as ExtraTreesRegressor
 from .estimators.id3 import ID3Classifier as ID3Classifier
 from .estimators.loading import load as load
+from .estimators.random_forest import RandomForestClassifier as RandomForestClassifier
+from .estimators.random_forest import RandomForestRegressor as RandomForestRegressor
 from .estimators.scores import split_scores as split_scores
 from .explain.values import shap_values as shap_values
 from .export.dot import export_graphviz as export_graphviz

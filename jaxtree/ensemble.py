@@ -1,5 +1,6 @@
 """Any fitted model as sums of trees. Prediction on the host and on a device, and the exports, all start from this."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -65,6 +66,7 @@ class Ensemble:
     def of(cls, model: Any) -> "Ensemble":
         if isinstance(model, cls):
             return model
+        model = copy.copy(model)  # another thread may fit it again
         require_model(model)
         return model._ensemble
 

@@ -44,6 +44,7 @@ NONE = Allowed(lambda x: x is None, "None")
 BOOL = instance(bool | np.bool_, "True or False")
 
 ALLOWED: dict[str, tuple[Allowed, ...]] = {
+    "splitter": (one_of("best", "random"),),
     "max_depth": (whole(1), NONE),
     "min_samples_split": (whole(2), share(1)),
     "min_samples_leaf": (whole(1), share(1)),
@@ -54,6 +55,7 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "class_weight": (instance(dict, "a dict"), one_of("balanced"), NONE),
     "random_state": (whole(0), instance(np.random.RandomState, "a RandomState"), NONE),
     "ccp_alpha": (real(0), one_of("cv", "holdout")),
+    "monotonic_cst": (instance(dict, "a dict"), Allowed(lambda x: np.ndim(x) == 1, "a list"), NONE),
     "categorical_split": (one_of("subset", "onehot", "multiway"),),
     "min_gain": (real(0),),
     "confidence": (Allowed(lambda x: isinstance(x, Real) and 0 < float(x) < 1, "a number between 0 and 1"),),

@@ -96,14 +96,18 @@ def test_flags_override_a_config(shop):
 def test_every_parameter_has_a_flag():
     names = {name for tasks in training.ESTIMATORS.values() for name in tasks.values()}
     parameters = {parameter for name in names for parameter in getattr(jaxtree, name)().get_params()}
-    assert parameters - {"verbose", "categorical_features", "class_weight", "warm_start"} == set(PARAMETERS)
+    assert parameters - {"verbose", "categorical_features", "warm_start"} == {
+        *PARAMETERS,
+        "class_weight",
+        "monotonic_cst",
+    }
 
 
 def test_any_format_gives_the_librarys_tree(shop):
     shop.to_parquet("shop.parquet")
     shop.to_excel("shop.xlsx", index=False, startrow=2)
     shop.to_csv("german.csv.gz", sep=";", decimal=",", date_format="%d.%m.%Y", na_rep="?")
-    model = jaxtree.DecisionTreeClassifier().fit(shop.drop(columns="sold"), shop.sold)
+    model = jaxtree.DecisionTreeClassifier(criterion="entropy").fit(shop.drop(columns="sold"), shop.sold)
     for data in "shop.csv", "shop.parquet", "shop.xlsx", "german.csv.gz":
         run(f"train {data} --target SOLD {EXACT} -o m")
         assert json.loads(run("show m --format dict")) == jaxtree.to_dict(model)
@@ -112,7 +116,7 @@ def test_any_format_gives_the_librarys_tree(shop):
 
 def test_the_score_is_of_rows_that_training_never_saw(shop):
     printed, held = run("train shop.csv --target sold --ccp-alpha 0"), training.held_out(len(shop), 0.2)
-    model = jaxtree.DecisionTreeClassifier().fit(shop.drop(columns="sold")[~held], shop.sold[~held])
+    model = jaxtree.DecisionTreeClassifier(criterion="entropy").fit(shop.drop(columns="sold")[~held], shop.sold[~held])
     assert re.search(f"accuracy {model.score(shop[held], shop.sold[held]):.4f}, AUC .* on {held.sum()} rows", printed)
     assert f"Baseline: accuracy {shop.sold[held].value_counts(normalize=True).max():.4f}" in printed
     assert training.held_out(100_000, 0.2).mean() == pytest.approx(0.2, abs=0.005)
@@ -382,6 +386,76 @@ def test_a_booster_is_trained_shown_and_drawn(shop):
     assert Path("curve.svg").stat().st_size
     assert "regression (--loss gamma" in run(f"train shop.csv --target price {flags} --loss gamma")
     assert "income=1" in run(f"train shop.csv --target sold {flags} --monotonic-cst price", ok=False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--target sold --algorithm extra-trees --n-estimators 3", "ExtraTreesClassifier"),
+        ("--target price --algorithm extra-trees --n-estimators 3", "ExtraTreesRegressor"),
+        ("--target sold --algorithm extra-tree", "ExtraTreeClassifier"),
+        ("--target price --algorithm extra-tree", "ExtraTreeRegressor"),
+        ("--target sold --splitter random", "DecisionTreeClassifier"),
+    ],
+)
+def test_random_cuts(shop, flags, name):
+    run(f"train shop.csv {flags} -o m")
+    model = jaxtree.load("m")
+    assert type(model).__name__ == name
+    assert getattr(model, "estimators_", [model])[0].splitter == "random"
+
+
+def test_monotonic_constraints_by_flag_and_by_config(shop):
+    write("c.toml", "monotonic-cst = {price = -1, day = 1}")
+    for flags in "--monotonic-cst PRICE=-1 --monotonic-cst day=+1", "--config c.toml":
+        run(f"train shop.csv --target sold {EXACT} {flags} -o m")
+        model = jaxtree.load("m")
+        assert model.monotonic_cst == {"price": -1, "day": 1}
+        assert (np.diff(model.predict_proba(shop.iloc[[1] * 99].assign(price=range(99)))[:, 1]) <= 0).all()
+    for given, cause in (
+        ("price", "income=1"),
+        ("price=2", "income=1"),
+        ("prise=1", "'price'"),
+        ("region=1", "'region'"),
+    ):
+        assert cause in run(f"train shop.csv --target sold --monotonic-cst {given}", ok=False)
+
+
+@pytest.mark.parametrize(("target", "flags"), [("sold", ""), ("sold", "--threshold 0.05"), ("price", "")])
+def test_explain_gives_each_rows_largest_contributions(shop, target, flags):
+    run(f"train shop.csv --target {target} {EXACT} --max-depth 5 -o m")
+    run(f"predict m shop.csv --explain {flags} -o out.parquet")
+    model, found = jaxtree.load("m"), pd.read_parquet("out.parquet")
+    values, _ = jaxtree.shap_values(model, shop)
+    if target == "sold":
+        values = values[np.arange(len(shop)), :, model.classes_.searchsorted(found.prediction)]
+    order = np.argsort(-np.abs(values), axis=1)
+    for place, features in enumerate(order.T, 1):
+        np.testing.assert_allclose(found[f"contribution_{place}"], values[np.arange(len(shop)), features])
+        assert [text.split()[0] for text in found[f"reason_{place}"]] == list(model.feature_names_in_[features])
+    assert f"region = {shop.region[0]}" in list(found.iloc[0])
+    assert ("price is missing" in list(found.iloc[0])) == (target == "sold")
+
+
+def test_explain_gives_no_reason_that_counts_for_nothing():
+    write("t.csv", "=a,b,y\n1,5,no\n2,5,yes\n")
+    write("empty.csv", "=a,b\n")
+    run(f"train t.csv --target y {EXACT} -o m")
+    header, *rows = run("predict m t.csv --explain").splitlines()
+    assert rows == ["no,'=a = 1,0.5,,,,", "yes,'=a = 2,0.5,,,,"]
+    assert run("predict m empty.csv --explain").splitlines() == [header]
+
+
+def test_whole_numbers_beyond_float64_stay_apart():
+    write("t.csv", "n,y\n" + "".join(f"{2**60 + step % 4},{'ab'[step % 2]}\n" for step in range(12)))
+    run(f"train t.csv --target y {EXACT} -o m")
+    assert predicted("m t.csv") == list("ab" * 6)
+
+
+def test_text_keeps_numerals_as_they_are_written():
+    write("t.csv", "version,y\n" + "3.1,a\n3.10,b\n" * 3)
+    run(f"train t.csv --target y --text version {EXACT} -o m")
+    assert predicted("m t.csv") == list("ab" * 3)
 
 
 def test_a_forest_is_repeatable(shop):

@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
+from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ID3Classifier
 
-MODELS = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier]
+MODELS = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier, ExtraTreeClassifier]
 BY_DESIGN = {"check_dtype_object": "an object column is nominal, so the error speaks of levels and not of numbers"}
 
 

@@ -25,6 +25,8 @@ from jaxtree.cli.flags import (
     tree_flag,
 )
 
+ALGORITHMS = "cart", "id3", "c45", "forest", "extra-tree", "extra-trees", "boost"
+
 
 class Commands(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -82,9 +84,7 @@ def main() -> None:
     callback=load_config,
     help="A TOML file of these flags and `data`. Flags override it.",
 )
-@click.option(
-    "--algorithm", type=click.Choice(["cart", "id3", "c45", "forest", "boost"]), default="cart", show_default=True
-)
+@click.option("--algorithm", type=click.Choice(ALGORITHMS), default="cart", show_default=True)
 @click.option("--task", type=click.Choice(["classification", "regression"]), help="[default: judged by the target]")
 @click.option(
     "--test-size",
@@ -103,6 +103,12 @@ def main() -> None:
     metavar="CLASS=W|balanced",
     help="The weight of a class's rows, which is otherwise 1. Repeatable. balanced gives all classes the same total.",
 )
+@click.option(
+    "--monotonic-cst",
+    multiple=True,
+    metavar="COL=1|-1",
+    help="The prediction never falls (1) or never rises (-1) as COL rises. Repeatable.",
+)
 @click.option("--header", is_flag=True, help="The first row holds names, though it looks like data.")
 @reading_flags
 @parameter_flags
@@ -116,8 +122,8 @@ def train(data: str, output: Path | None, algorithm: str, task: str | None, test
     parameters = {name: literal(text) for name in PARAMETERS if (text := flags.pop(name)) is not None}
     if weights := flags.pop("class_weight"):
         parameters["class_weight"] = class_weights(weights)
-    if parameters.get("monotonic_cst") is not None:
-        parameters["monotonic_cst"] = directions(str(parameters["monotonic_cst"]))
+    if constraints := flags.pop("monotonic_cst"):
+        parameters["monotonic_cst"] = directions(constraints)
     roles = Roles(**{name: flags.pop(name) for name in Roles._fields})
     request = training.Request(algorithm, task, test_size, parameters)
     training.train(data, roles, read_options(**flags), request, output)
@@ -128,19 +134,19 @@ def train(data: str, output: Path | None, algorithm: str, task: str | None, test
 @click.argument("data")
 @click.option("-o", "--output", type=NEW_FILE, help="A .csv, .tsv or .parquet file.  [default: standard output]")
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
+@click.option("--explain", is_flag=True, help="Add the three columns that move each prediction most, and by how much.")
 @click.option("--keep", multiple=True, metavar="COL", help="A column of DATA to copy to the output. Repeatable.")
 @threshold_flag
 @reading_flags
-def predict(
-    model: Path, data: str, output: Path | None, proba: bool, keep: tuple[str, ...], threshold: str | None, **flags: Any
-) -> None:
+def predict(model: Path, data: str, output: Path | None, **flags: Any) -> None:
     """Write a prediction for each row of DATA."""
     _check_output(output, data, model)
     from jaxtree.cli import writing
-    from jaxtree.cli.predictions import predictions
+    from jaxtree.cli.predictions import Wanted, predictions
     from jaxtree.cli.reading import read_options
 
-    batches = predictions(_load(model), data, read_options(**flags), proba, keep, threshold)
+    wanted = Wanted(**{name: flags.pop(name) for name in Wanted._fields})
+    batches = predictions(_load(model), data, read_options(**flags), wanted)
     if output:
         writing.write_file(batches, output)
     else:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 PATHS = ("data", "output")
+TABLES = ("class_weight", "monotonic_cst")  # whose flags take NAME=VALUE
 
 
 def load_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
@@ -23,8 +24,8 @@ def load_config(context: click.Context, _: click.Parameter, path: Path | None) -
         name = key.replace("-", "_")
         if name not in flags:
             raise click.BadParameter(f"{path} has the key {key!r}, which is not a flag of this command.")
-        if name == "class_weight" and isinstance(value, dict):
-            value = [f"{label}={weight}" for label, weight in value.items()]
+        if name in TABLES and isinstance(value, dict):
+            value = [f"{label}={number}" for label, number in value.items()]
         if isinstance(value, dict) or (isinstance(value, list) and not flags[name].multiple):
             raise click.BadParameter(f"In {path}, {key} must be a single value.")
         is_path = name in PATHS and not str(value).startswith("sklearn:")

@@ -17,7 +17,8 @@ NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 PARAMETERS = {
     "max_depth": ("N", "The most questions on the way to a leaf."),
     "ccp_alpha": ("A|cv|holdout", "The price of a leaf in pruning; 0 for none. For cart, found by validation."),
-    "criterion": ("NAME", "gini, entropy, squared_error or poisson; for id3, gain or gain_ratio."),
+    "criterion": ("NAME", "entropy, gini, squared_error or poisson; for id3, gain or gain_ratio."),
+    "splitter": ("best|random", "Whether a column offers its best cut, or one drawn at random."),
     "min_samples_split": ("N", "The fewest rows in a node that is split, or their share."),
     "min_samples_leaf": ("N", "The fewest rows in a leaf, or their share."),
     "min_weight_fraction_leaf": ("X", "The least share of the weight in a leaf."),
@@ -30,17 +31,16 @@ PARAMETERS = {
     "min_samples_branch": ("N", "c45: the least weight in two branches of a split."),
     "pruned": ("true|false", "c45: whether to prune."),
     "subtree_raising": ("true|false", "c45: whether pruning may raise subtrees."),
-    "n_estimators": ("N", "forest: the number of trees."),
-    "bootstrap": ("true|false", "forest: whether each tree draws its own rows."),
-    "max_samples": ("N", "forest: the rows drawn for each tree, or their share."),
-    "oob_score": ("true|false", "forest: also score each row by the trees that did not draw it."),
+    "n_estimators": ("N", "Forests: the number of trees."),
+    "bootstrap": ("true|false", "Forests: whether each tree draws its own rows."),
+    "max_samples": ("N", "Forests: the rows drawn for each tree, or their share."),
+    "oob_score": ("true|false", "Forests: also score each row by the trees that did not draw it."),
     "loss": ("NAME", "boost: log_loss, squared_error, absolute_error, quantile, poisson or gamma."),
     "quantile": ("Q", "boost: which, for --loss quantile."),
     "learning_rate": ("X", "boost: the share of each tree's step that is taken."),
     "max_iter": ("N", "boost: the most rounds."),
     "l2_regularization": ("X", "boost: the penalty on the values of leaves."),
     "subsample": ("X", "boost: the share of the rows in each round."),
-    "monotonic_cst": ("COL=1,COL=-1", "boost: columns with which the prediction may only rise, or only fall."),
     "interaction_cst": ("HOW", "boost: pairwise or no_interactions."),
     "early_stopping": ("auto|true|false", "boost: whether to stop once the validation score stalls."),
     "scoring": ("NAME", "boost: loss, or the name of one of scikit-learn's scorers."),
@@ -78,7 +78,8 @@ def class_weights(given: Sequence[str]) -> dict[str, float] | str | None:
     return {name.strip(): float(weight) for name, weight in re.findall(pair, text)}
 
 
-def directions(text: str) -> dict[str, int]:
+def directions(given: Sequence[str]) -> dict[str, int]:
+    text = ",".join(given)
     pair = r"(.+?)= *([-+]?1|0) *(?:,|$)"
     if re.sub(pair, "", text):
         raise ValueError(f"--monotonic-cst takes columns with directions, as in income=1,debt=-1, not {text!r}.")

@@ -52,8 +52,10 @@ def of_model(model: Any, n_rows: int) -> str:
     if hasattr(model, "ccp_alpha_"):
         how = "cross-validation" if model.ccp_alpha == "cv" else "a validation split"
         lines.append(f"Pruned: at alpha {model.ccp_alpha_:.3g}, chosen by {how} (--ccp-alpha 0 turns this off)")
+        if getattr(model, "min_samples_leaf_", 1) > 1 and model.min_samples_leaf_ != model.min_samples_leaf:
+            lines.append(f"Leaves: of at least {counted(model.min_samples_leaf_, 'row')}")
         if model.get_n_leaves() == 1 < model.cv_results_["n_leaves"][0]:
-            lines.append("No split did clearly better on unseen rows than none, so every row gets the same prediction.")
+            lines.append("No split did better on unseen rows than none, so every row gets the same prediction.")
     return "\n".join(lines)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
@@ -26,6 +26,7 @@ from jaxtree.cli.task import CLASSIFICATION, REGRESSION, Task, choose_task
 from jaxtree.data.batches import Batches, as_target
 from jaxtree.data.contents import from_arrow
 from jaxtree.files.examples import Examples, Roles
+from jaxtree.files.names import find_columns
 from jaxtree.files.options import ReadOptions
 from jaxtree.hashing import mix
 from jaxtree.runtime.report import Progress
@@ -33,6 +34,8 @@ from jaxtree.runtime.report import Progress
 ESTIMATORS = {
     "cart": {CLASSIFICATION: "DecisionTreeClassifier", REGRESSION: "DecisionTreeRegressor"},
     "forest": {CLASSIFICATION: "RandomForestClassifier", REGRESSION: "RandomForestRegressor"},
+    "extra-tree": {CLASSIFICATION: "ExtraTreeClassifier", REGRESSION: "ExtraTreeRegressor"},
+    "extra-trees": {CLASSIFICATION: "ExtraTreesClassifier", REGRESSION: "ExtraTreesRegressor"},
     "boost": {CLASSIFICATION: "HistGradientBoostingClassifier", REGRESSION: "HistGradientBoostingRegressor"},
     "id3": {CLASSIFICATION: "ID3Classifier"},
     "c45": {CLASSIFICATION: "C45Classifier"},
@@ -83,7 +86,7 @@ def train(data: str, roles: Roles, options: ReadOptions, request: Request, outpu
         examples.answers = answers.schema.empty_table()  # the bins need the room, and the summary only the names
         del answers
     read = time.perf_counter()
-    model = _estimator(request, task.name, split.y)
+    model = _estimator(request, task.name, split)
     if nominal := [name for name in examples.text if name in features.names]:
         model.set_params(categorical_features=nominal)
     model.fit(split.learning, split.y, split.weights)
@@ -153,8 +156,7 @@ def _split(features: Batches, answers: pa.Table, task: Task, share: float) -> Sp
     return Split(features[~held], y, from_arrow(weights[0]).to_numpy() if weights else None, features[held])
 
 
-def _estimator(request: Request, task: str, y: pd.Series) -> Any:
-    n_rows = len(y)
+def _estimator(request: Request, task: str, split: Split) -> Any:
     model = getattr(jaxtree, ESTIMATORS[request.algorithm][task])(verbose=1)
     accepted = model.get_params()
     # Asking for no pruning by alpha, or for a seed, is harmless where there is neither.
@@ -164,14 +166,30 @@ def _estimator(request: Request, task: str, y: pd.Series) -> Any:
         takes = ", ".join(flag(name) for name in PARAMETERS if name in accepted)
         raise ValueError(f"{flag(foreign[0])} does not apply to {task} by {request.algorithm}, which takes {takes}.")
     if isinstance(weights := given.get("class_weight"), dict):
-        classes = sorted(y.unique().tolist())
+        classes = sorted(split.y.unique().tolist())
         given["class_weight"] = {
             classes[find_class(name, classes, "--class-weight")]: weights[name] for name in weights
         }
+    if constraints := given.get("monotonic_cst"):
+        given["monotonic_cst"] = _by_column(constraints, split.learning.names)
     defaults: dict[str, Any] = {"random_state": 0} if "random_state" in accepted else {}
-    if request.algorithm == "cart" and n_rows >= FEWEST_VALIDATED_ROWS:
-        defaults["ccp_alpha"] = "cv" if n_rows <= CROSS_VALIDATED_ROWS else "holdout"
+    if request.algorithm == "cart":
+        defaults |= _cart_defaults(task, len(split.y))
     return model.set_params(**defaults | given)
+
+
+def _by_column(directions: dict[str, int], names: Sequence[str]) -> dict[str, int]:
+    """Under the names as the file spells them."""
+    positions = find_columns(list(directions), names)
+    return {names[position]: direction for position, direction in zip(positions, directions.values(), strict=True)}
+
+
+def _cart_defaults(task: str, n_rows: int) -> dict[str, Any]:
+    """The library keeps scikit-learn's. Once pruned, entropy's trees rank unseen rows a little better than Gini's."""
+    defaults = {"criterion": "entropy"} if task == CLASSIFICATION else {}
+    if n_rows >= FEWEST_VALIDATED_ROWS:
+        defaults["ccp_alpha"] = "cv" if n_rows <= CROSS_VALIDATED_ROWS else "holdout"
+    return defaults
 
 
 def _score(model: Any, split: Split, target: str, task: Task) -> str:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.estimators.constraints import directions_of
 from jaxtree.estimators.single import SingleClassifier, SingleTree
 from jaxtree.estimators.tasks import Regressor
 from jaxtree.grow.settings import Settings
@@ -23,7 +24,7 @@ REGRESSION_CRITERIA = (
 )
 
 
-def cart_settings(model: Any, data: BinnedDataset) -> Settings:
+def cart_settings(model: Any, data: BinnedDataset, splitter: str) -> Settings:
     """The settings that scikit-learn's parameters of a tree stand for."""
     criterion = CRITERIA[model.criterion] if isinstance(model.criterion, str) else model.criterion
     if criterion == POISSON:
@@ -39,7 +40,14 @@ def cart_settings(model: Any, data: BinnedDataset) -> Settings:
         min_share_leaf=float(model.min_weight_fraction_leaf),
         min_decrease=float(model.min_impurity_decrease),
     )
-    return Settings(criterion, Policy(limits, categorical_split=model.categorical_split))
+    n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
+    policy = Policy(
+        limits,
+        categorical_split=model.categorical_split,
+        random_cuts=splitter == "random",
+        monotonic=directions_of(model.monotonic_cst, data.schema, n_classes),
+    )
+    return Settings(criterion, policy)
 
 
 def _require_counts(data: BinnedDataset) -> None:
@@ -64,14 +72,16 @@ def _feature_count(max_features: Any, n_features: int) -> int:
 
 
 class Cart(SingleTree):
-    _settings = cart_settings
-
+    splitter: str
     max_features: float | str | None
 
     @property
     def max_features_(self) -> int:
         """How many features each node draws."""
         return _feature_count(self.max_features, self.n_features_in_)
+
+    def _settings(self, data: BinnedDataset) -> Settings:
+        return cart_settings(self, data, self.splitter)
 
 
 class DecisionTreeClassifier(Cart, SingleClassifier):
@@ -83,6 +93,7 @@ class DecisionTreeClassifier(Cart, SingleClassifier):
         self,
         *,
         criterion: str | Criterion = "gini",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -93,6 +104,7 @@ class DecisionTreeClassifier(Cart, SingleClassifier):
         class_weight: dict[Any, float] | str | None = None,
         random_state: Any = None,
         ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
         categorical_split: str = "subset",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
@@ -113,6 +125,7 @@ class DecisionTreeRegressor(Cart, Regressor):
         self,
         *,
         criterion: str | Criterion = "squared_error",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -122,6 +135,7 @@ class DecisionTreeRegressor(Cart, Regressor):
         max_leaf_nodes: int | None = None,
         random_state: Any = None,
         ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
         categorical_split: str = "subset",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",

@@ -1,4 +1,4 @@
-"""Random forests: CART trees on bootstrap weights, each node searching features of its own."""
+"""What every forest does: grow CART trees, each from a seed and a sample of its own, and average them."""
 
 import warnings
 from abc import abstractmethod
@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from jaxtree import parameters, predict
+from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import balance_classes
+from jaxtree.ensemble import tied
 from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
 from jaxtree.estimators.members import Members
@@ -19,6 +20,7 @@ from jaxtree.estimators.tasks import Classifier, Regressor
 from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.bootstrap import Bootstrap, out_of_bag
 from jaxtree.grow.forest import grow_forest
+from jaxtree.grow.settings import Settings
 from jaxtree.hashing import mix
 from jaxtree.kernels.interface import Sample
 from jaxtree.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
@@ -36,8 +38,6 @@ FOREST_PARAMETERS = {
 
 
 class Forest(Members):
-    _settings = cart_settings
-
     n_estimators: int
     bootstrap: bool
     max_samples: float | None
@@ -72,6 +72,9 @@ class Forest(Members):
         """The trees' own `decision_path` matrices side by side, and the column at which each begins."""
         stops = np.asarray(self.apply(X))
         return predict.joined_paths(self.trees_, stops)
+
+    def _settings(self, data: BinnedDataset) -> Settings:
+        return cart_settings(self, data, self.estimator.splitter)
 
     def _resume(self, earlier: Self) -> None:
         self._require_same_meaning(earlier)
@@ -157,41 +160,9 @@ def _drew(data: BinnedDataset, bootstrap: Bootstrap | None, tree: Tree, seed: in
     return bool(sum(data.processes.gather(n_distinct)) == tree.n_node_samples[0])
 
 
-class RandomForestClassifier(Forest, Classifier):
-    """Predicts the mean of its trees' class shares. The parameters are scikit-learn's."""
-
-    _member = DecisionTreeClassifier
+class ForestClassifier(Forest, Classifier):
     _allowed: ClassVar = DecisionTreeClassifier._allowed | FOREST_PARAMETERS
     _allowed["class_weight"] += (one_of("balanced_subsample"),)
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: Any = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: bool | Callable[[Any, Any], float] = False,
-        warm_start: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
-        random_state: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_split: str = "subset",
-        max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
-        device: Any = "auto",
-        kernel: str = "auto",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        parameters.store(self, locals())
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
         if not isinstance(self.class_weight, str):
@@ -205,44 +176,15 @@ class RandomForestClassifier(Forest, Classifier):
         return super()._weigh_draws(data, counts)
 
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
-        self.oob_decision_function_ = data.restore_rows(outputs)
-        truth, found = self.classes_[data.target.labels.codes[voted]], self.classes_[outputs[voted].argmax(1)]
+        shares = tied(outputs)
+        self.oob_decision_function_ = data.restore_rows(shares)
+        truth = self.classes_[data.target.labels.codes[voted]]
+        found = self.classes_[shares[voted].argmax(1)]
         self._score_out_of_bag(data, lambda truth, found: np.mean(truth == found), truth, found)
 
 
-class RandomForestRegressor(Forest, Regressor):
-    """Predicts the mean of its trees. The parameters are scikit-learn's."""
-
-    _member = DecisionTreeRegressor
+class ForestRegressor(Forest, Regressor):
     _allowed: ClassVar = DecisionTreeRegressor._allowed | FOREST_PARAMETERS
-
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: Any = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: bool | Callable[[Any, Any], float] = False,
-        warm_start: bool = False,
-        random_state: Any = None,
-        ccp_alpha: float = 0.0,
-        categorical_split: str = "subset",
-        max_bins: int | str | None = "auto",
-        categorical_features: Any = "from_dtype",
-        device: Any = "auto",
-        kernel: str = "auto",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        parameters.store(self, locals())
 
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
         from sklearn.metrics import r2_score

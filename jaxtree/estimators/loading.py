@@ -13,6 +13,10 @@ from jaxtree.store import checks, container, dataset, model
 MODELS = (
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ID3Classifier",
     "C45Classifier",
     "RandomForestClassifier",

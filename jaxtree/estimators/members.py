@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxtree.estimators.base import Estimator, of_one_fit
-from jaxtree.estimators.single import SingleTree
+from jaxtree.estimators.cart import Cart
 from jaxtree.tree import Tree
 
 # These are true only of the trees that a fit made together.
@@ -14,18 +14,18 @@ OF_THE_FIT = "oob_score_", "oob_decision_function_", "oob_prediction_", "_sampli
 
 
 class Members(Estimator):
-    _member: ClassVar[type[SingleTree]]
+    _member: ClassVar[type[Cart]]
 
     trees_: tuple[Tree, ...]
     seeds_: tuple[int | None, ...]  # of each tree's rows and features; None where a model file did not keep it
 
     @property
-    def estimator(self) -> SingleTree:
+    def estimator(self) -> Cart:
         """The kind of model that each tree is, with its default parameters."""
         return self._member()
 
     @property
-    def estimator_(self) -> SingleTree:
+    def estimator_(self) -> Cart:
         self._require_fit()
         return self.estimator
 
@@ -36,12 +36,12 @@ class Members(Estimator):
         return tuple(sorted(shared - {"class_weight"}))
 
     @property
-    def estimators_(self) -> tuple[SingleTree, ...]:
+    def estimators_(self) -> tuple[Cart, ...]:
         """Each tree as a model of its own, which shares the forest's arrays. Assign to it to drop or to add trees."""
         return self[:]
 
     @estimators_.setter
-    def estimators_(self, members: Iterable[SingleTree]) -> None:
+    def estimators_(self, members: Iterable[Cart]) -> None:
         self._require_fit()
         members = tuple(members)
         if not members:
@@ -59,7 +59,7 @@ class Members(Estimator):
         """Or Python would ask for the length, which a forest has only once it is fitted."""
         return True
 
-    def __iter__(self) -> Iterator[SingleTree]:
+    def __iter__(self) -> Iterator[Cart]:
         return iter(self.estimators_)
 
     @of_one_fit
@@ -70,13 +70,13 @@ class Members(Estimator):
             return self._member_at(chosen, shared)
         return tuple(self._member_at(position, shared) for position in chosen)
 
-    def _member_at(self, position: int, shared: dict[str, Any]) -> SingleTree:
+    def _member_at(self, position: int, shared: dict[str, Any]) -> Cart:
         member = self._member(**shared | {"random_state": self.seeds_[position]})
         described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
         member.__dict__.update(described, tree_=self.trees_[position])
         return member
 
-    def _tree_of(self, member: SingleTree) -> Tree:
+    def _tree_of(self, member: Cart) -> Tree:
         if not isinstance(member, self._member):
             raise TypeError(f"Each of estimators_ must be jaxtree's {self._member.__name__}, not {member!r}.")
         member._require_fit()

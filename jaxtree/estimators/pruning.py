@@ -12,7 +12,7 @@ from jaxtree import parameters
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.target import Labels, Target
 from jaxtree.data.weights import check_weights, weigh_classes
-from jaxtree.estimators.base import Estimator
+from jaxtree.estimators.base import Estimator, of_one_fit
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training
 from jaxtree.kernels.interface import Sample
@@ -33,12 +33,12 @@ class Prunable(Estimator):
     tree_: Tree
     fit_report_: FitReport
 
+    @of_one_fit
     def prune(self, ccp_alpha: float, cost: str = "impurity") -> Self:
         """A new model with the subtree of least cost + `ccp_alpha` × leaves. It needs no data, and grows nothing.
 
         A leaf costs its share of the training weight times its "impurity", or times its "error" rate.
         """
-        self._require_fit()
         parameters.check({"ccp_alpha": ccp_alpha, "cost": cost}, ALLOWED)
         return self._with_tree(lambda: prune_at(self.tree_, ccp_alpha, cost))
 
@@ -60,9 +60,9 @@ class Prunable(Estimator):
         path = weakest_links(self.tree_, collapse_alphas(self.tree_, cost), cost)
         return Bunch(ccp_alphas=path.alphas, impurities=path.costs, n_leaves=path.n_leaves)
 
+    @of_one_fit
     def prune_reduced_error(self, X_valid: Any, y_valid: Any, sample_weight: Any = None) -> Self:
         """A new model with the smallest subtree that has the fewest errors, or least squared error, on these rows."""
-        self._require_fit()
         table = follow_schema(X_valid, self.schema_, type(self).__name__, self.n_jobs)
         truth = self._truth(Target(y_valid, len(table)), check_weights(sample_weight, len(table)))
         return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth)))

@@ -24,20 +24,21 @@ def shap_values(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | float]:
     a regressor, and `predict_proba` for a classifier. They are exact, as TreeSHAP defines them: a feature that is
     not known takes every branch, in proportion to the training weight.
     """
-    ensemble = Ensemble.of(model)
-    values, base = explain(ensemble, read_rows(model, X), model.n_jobs)
+    ensemble, table = read_rows(model, X)
+    values, base = explain(ensemble, table, model.n_jobs)
     if ensemble.n_scores == 1 and not _gives_shares(ensemble):
         return values[:, :, 0], float(base[0])
     return values, base
 
 
-def read_rows(model: Any, X: Any) -> Table:
-    trees = Ensemble.of(model).trees
+def read_rows(model: Any, X: Any) -> tuple[Ensemble, Table]:
+    """The model's trees, and X as they read it. Both are of one fit, even if another thread fits the model again."""
+    ensemble = Ensemble.of(model)
 
     def is_used(feature: int) -> bool:
-        return any(feature in tree.feature for tree in trees)
+        return any(feature in tree.feature for tree in ensemble.trees)
 
-    return follow_schema(X, model.schema_, type(model).__name__, model.n_jobs, is_used)
+    return ensemble, follow_schema(X, ensemble.schema, type(model).__name__, model.n_jobs, is_used)
 
 
 def explain(ensemble: Ensemble, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:

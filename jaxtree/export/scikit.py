@@ -1,6 +1,7 @@
 """A tree or a forest as scikit-learn's own, for the tools that accept no other."""
 
 import copy
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ FLOAT32_INTEGERS = 2**24  # from here on float32 skips whole numbers
 SPARE_BITS = (1 << 16) - 1  # of a float64's last bits, these are zero midway between two float32s
 SAME_MEANING = (
     *("max_depth", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf", "min_impurity_decrease"),
-    *("max_features", "max_leaf_nodes", "class_weight", "bootstrap", "max_samples"),
+    *("splitter", "max_features", "max_leaf_nodes", "class_weight", "bootstrap", "max_samples"),
 )
 
 
@@ -48,7 +49,7 @@ def _single(model: Any, table: Table | None) -> Any:
     _refuse_other_splits(view)
     thresholds = _float32_thresholds(view.tree)
     _refuse_nodes(view, _too_fine(view.tree, thresholds) if table is None else _crossed(view.tree, thresholds, table))
-    twin = sklearn.tree.DecisionTreeRegressor() if view.classes is None else sklearn.tree.DecisionTreeClassifier()
+    twin = _namesake(model, sklearn.tree) or sklearn.tree.DecisionTreeClassifier()  # it has no ID3 and no C4.5
     _fit_blank(twin, model)
     twin.tree_ = _sklearn_tree(twin.tree_, view.tree, thresholds)
     return twin
@@ -57,12 +58,18 @@ def _single(model: Any, table: Table | None) -> Any:
 def _forest(model: Any, table: Table | None) -> Any:
     from sklearn import ensemble
 
-    twin = ensemble.RandomForestClassifier(1) if is_classifier(model) else ensemble.RandomForestRegressor(1)
+    twin = _namesake(model, ensemble).set_params(n_estimators=1)
     _fit_blank(twin, model)
     twin.estimators_ = [_single(member, table) for member in model.estimators_]
     twin.n_estimators = len(twin.estimators_)
     vars(twin).pop("_n_samples", None)  # from which estimators_samples_ would make up rows that no tree drew
     return twin
+
+
+def _namesake(model: Any, module: ModuleType) -> Any:
+    """A new estimator of the module's that is named as the model's class, or as its nearest base. None if none is."""
+    names = (kind.__name__ for kind in type(model).__mro__)
+    return next((getattr(module, name)() for name in names if name in module.__all__), None)
 
 
 def _fit_blank(twin: Any, model: Any) -> None:

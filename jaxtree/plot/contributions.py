@@ -9,10 +9,10 @@ from scipy.stats import rankdata
 from jaxtree.data.schema import UNSEEN, Column, Kind
 from jaxtree.data.tables import EVERY
 from jaxtree.ensemble import Ensemble, Link
+from jaxtree.explain.reasons import cell_text
 from jaxtree.explain.values import explain, read_rows
 from jaxtree.export.colors import PALETTE
-from jaxtree.export.times import time_text
-from jaxtree.export.words import amount, level_text, native, one_line, value_text
+from jaxtree.export.words import amount, native, one_line, value_text
 from jaxtree.hashing import mix
 from jaxtree.plot import canvas
 
@@ -37,8 +37,7 @@ def plot_shap_row(
 
     A classifier is explained `for_class`: by default the second of two classes, or the predicted one of more.
     """
-    ensemble = Ensemble.of(model)
-    table = read_rows(model, X)
+    ensemble, table = read_rows(model, X)
     if not (isinstance(row, Integral) and -len(table) <= row < len(table)):
         raise ValueError(f"row must be a position in X, from 0 to {len(table) - 1}, not {row!r}.")
     table = table.select(np.array([row % len(table)]))
@@ -46,7 +45,7 @@ def plot_shap_row(
     score = _choose_score(ensemble, values, base, for_class, base + values[0].sum(0))
     shown, others = _by_size(score, max_features)
     cells = table.read(EVERY)[0]
-    labels = [_cell_text(ensemble.schema.columns[feature], float(cells[feature])) for feature in shown]
+    labels = [cell_text(ensemble.schema.columns[feature], float(cells[feature]), LONGEST_VALUE) for feature in shown]
     steps = score.values[0, shown]
     if len(others):
         labels.append(f"{len(others):,} more")
@@ -63,8 +62,7 @@ def plot_shap_summary(
 
     A classifier is explained `for_class`: by default the second of two classes, or of more the one that moves most.
     """
-    ensemble = Ensemble.of(model)
-    table = read_rows(model, X)
+    ensemble, table = read_rows(model, X)
     values, base = explain(ensemble, table, model.n_jobs)
     score = _choose_score(ensemble, values, base, for_class, np.abs(values).sum((0, 1)))
     shown, others = _by_size(score, max_features)
@@ -104,30 +102,6 @@ def _by_size(score: _Score, max_features: int | None) -> tuple[np.ndarray, np.nd
     order = np.argsort(-np.abs(score.values).mean(0), kind="stable")
     shown = order[:max_features]
     return shown, order[len(shown) :]
-
-
-def _cell_text(column: Column, cell: float) -> str:
-    name = one_line(column.name)
-    if column.kind is Kind.IGNORED:
-        return name
-    if np.isnan(cell):
-        return f"{name} is missing"
-    if column.levels and cell == UNSEEN:
-        return f"{name} is unseen"
-    text = _decoded(column, cell)
-    return f"{name} = {text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 3] + '...'}"
-
-
-def _decoded(column: Column, cell: float) -> str:
-    if column.levels:
-        return level_text(column, int(cell))
-    if column.kind is Kind.BOOL and cell in (0, 1):
-        return str(bool(cell))
-    if not np.isfinite(cell):
-        return str(cell)
-    if column.kind in (Kind.DATE, Kind.DURATION):
-        return time_text(column, cell)
-    return str(column.origin + int(cell)) if column.origin else amount(cell)
 
 
 def _feature_axes(ax: Any, labels: list[str], xlabel: str) -> Any:

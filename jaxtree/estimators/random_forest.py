@@ -1,0 +1,79 @@
+"""Random forests: CART trees on bootstrap weights, each node searching features of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jaxtree import parameters
+from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxtree.estimators.forest import ForestClassifier, ForestRegressor
+
+
+class RandomForestClassifier(ForestClassifier):
+    """Predicts the mean of its trees' class shares. The parameters are scikit-learn's."""
+
+    _member = DecisionTreeClassifier
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: Any = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        warm_start: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: Any = "auto",
+        kernel: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        parameters.store(self, locals())
+
+
+class RandomForestRegressor(ForestRegressor):
+    """Predicts the mean of its trees. The parameters are scikit-learn's."""
+
+    _member = DecisionTreeRegressor
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: Any = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: bool | Callable[[Any, Any], float] = False,
+        warm_start: bool = False,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: Any = "auto",
+        kernel: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        parameters.store(self, locals())
