@@ -22,6 +22,20 @@ def mixed_tables(n_rows, n_classes):
     return X, y, new
 
 
+def ordered_categories():
+    """Likewise, with a text column of 300 categories that a tree splits both by their order and by subsets."""
+    rng = np.random.default_rng(0)
+
+    def rows(codes):
+        stores = pd.Series([f"s{code:03}" for code in codes]).mask(rng.random(len(codes)) < 0.25)
+        return pd.DataFrame({"store": stores, "size": rng.integers(0, 9, len(codes))})
+
+    codes = 2 * rng.integers(0, 300, 1_800)
+    X = rows(codes)
+    effect = np.where(X.store.isna(), X["size"] % 3 * 3, codes // 150 * 2 + 3 * (codes % 7 < 3) * (codes > 450))
+    return X, effect + X["size"] + (rng.random(len(X)) < 0.02), rows(rng.integers(0, 620, 600))
+
+
 def numeric_table(seed, n_categories=6):
     """A float32 array with missing values, whose last two columns can be taken for categories, and its classes."""
     rng = np.random.default_rng(seed)

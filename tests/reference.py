@@ -40,11 +40,11 @@ class Rules:
 
 class Split(NamedTuple):
     feature: int
-    gain: float  # the decrease in weight × impurity
+    gain: float  # the decrease in weight × impurity, less any charge
     information: float  # weight × the entropy of the branches' weights
-    threshold: float | None
+    threshold: float | None  # of a nominal column that is cut in its order, among the positions of its categories
     branch_of: dict  # for each value that the node saw; None stands for a missing one
-    multiway: bool
+    method: str  # "threshold", "order", or a value of `categorical_split`
 
 
 @dataclass
@@ -121,14 +121,45 @@ class Problem:
             gains = weight * (node.impurity - self.class_impurity(rest))
         return np.where(allowed.all(1), gains.sum(1), -np.inf)
 
-    def subsets(self, feature, sums, totals):
-        """[sides, levels]: the sets of a node's levels that may go left."""
-        rules, merged = self.rules, np.arange(len(sums))
-        if rules.max_bins is not None and len(self.values[feature]) > 255:
-            _, merged = np.unique(np.where(sums[:, 0] < 10, len(sums), merged), return_inverse=True)
-        return self._subsets(np.eye(merged.max() + 1)[merged].T @ sums, totals)[:, merged]
+    def charge_rate(self, feature):
+        """It rises from 0 at 16 categories to 2 at 32."""
+        if self.method(feature) != "subset" or self.rules.max_bins is None:
+            return 0
+        return min(max(len(self.values[feature]) - 16, 0) / 8, 2)
 
-    def _subsets(self, sums, totals):
+    def chance(self, node):
+        """What one free parameter gains in the node on average, if the column says nothing."""
+        y, weight, mean = self.y[node.rows], self.weight[node.rows], node.output[0]
+        if self.rules.criterion == "poisson":
+            shift = np.sqrt(np.average((y - mean) ** 2, weights=weight)) / 1024
+            a_row = ((mean + shift) * np.log1p(shift / mean) - shift) * 1024**2
+        elif self.rules.criterion == "squared_error":
+            a_row = node.impurity
+        else:
+            a_row = min(node.impurity, 1 - node.impurity) if self.rules.criterion == "gini" else 1 / np.log(4)
+        return a_row * (weight**2).sum() / node.weight
+
+    def searches(self, node, feature, sums, totals):
+        """For each search in turn: its method, what it is charged, and the [sides, values] that may go left."""
+        count, method, rate = len(sums), self.method(feature), self.charge_rate(feature)
+        prefixes = np.tri(max(count - 1, 0), count, dtype=bool)
+        if rate:
+            yield "order", 0, prefixes
+        if method == "threshold" or count < 2:
+            yield method, 0, prefixes
+        elif method == "onehot":
+            yield method, 0, np.eye(count, dtype=bool)
+        else:
+            price = rate and rate * self.chance(node)
+            yield method, price * (count - 2), self.subsets(sums, totals)
+            is_rare = sums[:, 0] < 10
+            if rate and 2 <= is_rare.sum() < count:
+                groups, group = np.unique(np.where(is_rare, count, np.arange(count)), return_inverse=True)
+                pooled = np.eye(len(groups))[group].T @ sums
+                yield method, price * (len(groups) - 2), self.subsets(pooled, totals)[:, group]
+
+    def subsets(self, sums, totals):
+        """[sides, levels]: the sets of a node's levels that may go left."""
         rules, count = self.rules, len(sums)
         heaviest = [2] if rules.is_regression else [2 + k for k in np.argsort(-totals[2:], kind="stable")]
         heaviest = [channel for channel in heaviest if rules.is_regression or totals[channel] > 0]
@@ -140,21 +171,18 @@ class Problem:
         ranks = [np.argsort(np.argsort(sums[:, channel] / sums[:, 1], kind="stable")) for channel in channels]
         return np.vstack([rank <= np.arange(count - 1)[:, None] for rank in ranks])
 
-    def branchings(self, feature, sums, has_gap):
-        """[splits, cells]: the branch of each of a node's values. The last cell is that of its gaps, if it has any."""
-        count, method = len(sums) - has_gap, self.method(feature)
-        if method == "multiway":
-            return np.arange(len(sums))[None]
-        if count < 2:
-            left = np.zeros((0, count), bool)
-        elif method == "subset":
-            left = self.subsets(feature, sums[:count], sums.sum(0))
-        else:
-            left = np.eye(count, dtype=bool) if method == "onehot" else np.tri(count - 1, count, dtype=bool)
-        if not has_gap:
-            return 1 - left
-        either_side = np.column_stack([1 - left.repeat(2, axis=0), np.tile([1, 0], len(left))])
-        return np.vstack([either_side, [0] * count + [1]])
+    def branchings(self, node, feature, sums, has_gap):
+        """Each search's method, charge and [splits, cells]: the branch of each value, and last that of any gaps."""
+        count = len(sums) - has_gap
+        if self.method(feature) == "multiway":
+            yield "multiway", 0, np.arange(len(sums))[None]
+            return
+        for method, charge, left in self.searches(node, feature, sums[:count], sums.sum(0)):
+            if not has_gap:
+                yield method, charge, 1 - left
+                continue
+            yield method, charge, np.column_stack([1 - left.repeat(2, axis=0), np.tile([1, 0], len(left))])
+            yield method, 0, np.array([[0] * count + [1]])
 
     def method(self, feature):
         if self.values[feature].dtype != object:
@@ -168,22 +196,27 @@ class Problem:
             return []
         values = np.append(self.values[feature].astype(object), None)[present].tolist()
         sums = self.tally(node.rows, cell)
-        branches = self.branchings(feature, sums, values[-1] is None)
-        if not len(branches):
-            return []
-        sides = np.stack([(branches == branch) @ sums for branch in range(branches.max() + 1)], axis=1)
-        gains, method = self.gains(node, sides), self.method(feature)
+        tried = []
+        for method, charge, branches in self.branchings(node, feature, sums, values[-1] is None):
+            if len(branches):
+                sides = np.stack([(branches == branch) @ sums for branch in range(branches.max() + 1)], axis=1)
+                gains = self.gains(node, sides) - charge
+                allowed = np.flatnonzero(gains > (0 if charge else -np.inf))
+                tried += [(gains[at], sides[at, :, 1], branches[at].tolist(), method) for at in allowed]
+        best = max((gain for gain, *_ in tried), default=0)
         return [
-            Split(
-                feature,
-                gains[at],
-                node.weight * bits(sides[at, :, 1]),
-                midway(values, branches[at]) if method == "threshold" else None,
-                dict(zip(values, branches[at].tolist(), strict=True)),
-                method == "multiway",
-            )
-            for at in np.flatnonzero((gains > -np.inf) & (gains >= gains.max() - slack(node)))
+            self.split(feature, gain, node.weight * bits(weights), dict(zip(values, branches, strict=True)), method)
+            for gain, weights, branches, method in tried
+            if gain >= best - slack(node)
         ]
+
+    def split(self, feature, gain, information, branch_of, method):
+        threshold = midway(branch_of) if method == "threshold" else None
+        if method == "order":  # which also places the column's categories that the node lacks
+            position = {value: at for at, value in enumerate(self.values[feature])}
+            threshold = midway({position.get(value): branch for value, branch in branch_of.items()})
+            branch_of = branch_of | {value: int(at > threshold) for value, at in position.items()}
+        return Split(feature, gain, information, threshold, branch_of, method)
 
     def choose(self, node):
         """The splits that the rules leave to choose from: none, one, or several subsets of one column's levels."""
@@ -201,7 +234,7 @@ class Problem:
         least = max(rules.min_gain * per[first], rules.min_impurity_decrease * self.total_weight)
         if gains[first] + slack(node) < least:
             return []
-        return offers[first] if self.method(offers[first][0].feature) == "subset" else offers[first][:1]
+        return offers[first] if offers[first][0].method == "subset" else offers[first][:1]
 
     def parts(self, node, split):
         known = [split.branch_of.get(value, -1) for value in [*self.values[split.feature], None]]
@@ -213,9 +246,9 @@ def slack(node):
     return TOLERANCE * node.weight * node.impurity
 
 
-def midway(values, branches):
+def midway(branch_of):
     """Between the last value on the left and the first on the right, or infinity if only gaps lie to the right."""
-    known = [(value, branch) for value, branch in zip(values, branches, strict=True) if value is not None]
+    known = [(value, branch) for value, branch in branch_of.items() if value is not None]
     below, above = (np.array([value for value, branch in known if branch == side]) for side in (0, 1))
     return (below.max() + above.min()) / 2 if len(above) else np.inf
 
@@ -229,7 +262,7 @@ def grow(X, y, weight, rules, first_branches=None):
         node = waiting.pop()
         if tied := problem.choose(node):
             node.split = tied[0]
-            if first_branches and problem.method(node.split.feature) == "subset":
+            if first_branches and node.split.method == "subset":
                 mirrored = [s._replace(branch_of={value: 1 - b for value, b in s.branch_of.items()}) for s in tied]
                 wanted = first_branches(node.rows)
                 matches = (s for s in tied + mirrored if np.array_equal(problem.parts(node, s)[0], wanted))
@@ -270,11 +303,11 @@ def predict(root, X):
 def _descend(node, row):
     while split := node.split:
         value = None if pd.isna(row[split.feature]) else row[split.feature]
-        if value is not None and split.threshold is not None:
+        if value is not None and split.method == "threshold":
             node = node.children[int(value > split.threshold)]
         elif value in split.branch_of:
             node = node.children[split.branch_of[value]]
-        elif split.multiway:
+        elif split.method == "multiway":
             break
         else:
             node = max(node.children, key=lambda child: child.weight)

@@ -7,7 +7,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables
+from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables, ordered_categories
 from numpy.testing import assert_allclose, assert_array_equal
 from random_tables import Spec, make_new_rows, make_table
 
@@ -48,6 +48,11 @@ def assert_predicts_alike(model, X):
         assert_allclose(probabilities[0], model.predict_proba(X), atol=1e-14)
     else:
         assert_allclose(prediction, model.predict(X), rtol=1e-14)
+
+
+def test_cuts_in_the_order_of_many_categories():
+    X, y, new = ordered_categories()
+    assert_predicts_alike(DecisionTreeRegressor().fit(X, y), new)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from databases import in_duckdb, in_sqlite
-from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables
+from ensembles import BOOSTED, LINKS, boosted, linked_ensemble, mixed_tables, ordered_categories
 from numpy.testing import assert_allclose
 
 from jaxtree import (
@@ -68,6 +68,12 @@ def database(request):
 def test_missing_and_unseen_values(model, database):
     X, y, new = mixed_tables(400, 3)
     assert model.fit(X, y).get_depth() > 7  # so that the flat CASEs are used too
+    assert database.predict(model, new) == model.predict(new).tolist()
+
+
+def test_cuts_in_the_order_of_many_categories(database):
+    X, y, new = ordered_categories()
+    model = DecisionTreeRegressor(max_leaf_nodes=80).fit(X, y)
     assert database.predict(model, new) == model.predict(new).tolist()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from checks import assert_follows_rules, assert_same_tree, check_tree
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from random_tables import Spec, make_new_rows, make_table, make_weights
@@ -68,6 +68,44 @@ def cases(draw, criteria=CLASS_CRITERIA + REGRESSION_CRITERIA + ID3_CRITERIA, we
         categorical_split=draw(st.sampled_from(CATEGORICAL_SPLITS)),
         **{name: draw(LIMITS[name]) for name in draw(st.lists(st.sampled_from(limits), max_size=2))},
     )
+
+
+@st.composite
+def cases_of_many_categories(draw, criterion):
+    """The first column has enough of them to be charged, in part or in full."""
+    many = st.builds(Spec, st.just("text"), st.sampled_from([40, 20, 26]), st.sampled_from([0, 0.15]))
+    other = st.builds(Spec, st.sampled_from(["number", "text"]), st.sampled_from([3, 24]), st.sampled_from([0, 0.15]))
+    limits = draw(st.lists(st.sampled_from(sorted(LIMITS)), max_size=2))
+    return make_case(
+        draw(st.integers(0, 2**16)),
+        draw(st.sampled_from([90, 250])),
+        [draw(many), *draw(st.lists(other, max_size=1))],
+        criterion,
+        draw(st.sampled_from([2, 3, 6])),
+        draw(st.sampled_from(WEIGHTS)),
+        max_bins=draw(st.sampled_from(["auto", "auto", "auto", None])),
+        **{name: draw(LIMITS[name]) for name in limits},
+    )
+
+
+@pytest.mark.parametrize("criterion", CLASS_CRITERIA + REGRESSION_CRITERIA)
+@settings(max_examples=settings().max_examples // 4)
+@given(data=st.data())
+def test_many_categories_are_charged_as_the_reference_charges_them(criterion, data):
+    case = data.draw(cases_of_many_categories(criterion))
+    assert_follows_rules(case.fit(kernel="numba"), *case[1:])
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_classes", "weights"),
+    [("gini", 2, None), ("entropy", 3, "fractions"), ("squared_error", 0, "whole"), ("poisson", 0, None)],
+)
+def test_the_xla_kernel_charges_many_categories_alike(criterion, n_classes, weights):
+    for seed in range(3):
+        case = make_case(seed, 400, [Spec("text", 40, 0.15), Spec("text", 20)], criterion, n_classes, weights)
+        model = case.fit(kernel="xla")
+        assert_follows_rules(model, *case[1:])
+        assert_same_tree(model.tree_, case.fit(kernel="numba").tree_)
 
 
 @pytest.mark.parametrize("criterion", CLASS_CRITERIA + REGRESSION_CRITERIA + ID3_CRITERIA)

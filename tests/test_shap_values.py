@@ -7,6 +7,7 @@ from math import comb
 import numpy as np
 import pandas as pd
 import pytest
+from ensembles import ordered_categories
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
@@ -22,8 +23,8 @@ from jaxtree import (
     RandomForestRegressor,
     shap_values,
 )
+from jaxtree.ensemble import Ensemble, Link
 from jaxtree.explain import values as explaining
-from jaxtree.export.ensemble import Ensemble, Link
 from jaxtree.tree import MULTIWAY, ORDINAL, SPREAD, STAY, SUBSET, THRESHOLD
 
 MODELS = {
@@ -91,7 +92,7 @@ def shapley(tree, row):
 
 
 def coded(model, X):
-    return explaining.read_rows(model, X).read(slice(None))
+    return explaining.read_rows(model, X)[1].read(slice(None))
 
 
 def output_of(model, X):
@@ -109,6 +110,13 @@ def test_the_values_are_shapleys(name, missing, n_classes):
     expected = np.mean([[shapley(tree, row) for row in coded(model, X)] for tree in trees], axis=0)
     assert_allclose(values, expected if is_classifier(model) else expected[..., 0], atol=1e-12)
     assert_allclose(base + values.sum(1), output_of(model, X), atol=1e-12)
+
+
+def test_cuts_in_the_order_of_many_categories():
+    X, y, new = ordered_categories()
+    model = DecisionTreeRegressor().fit(X, y)
+    expected = np.array([shapley(model.tree_, row) for row in coded(model, new[:20])])
+    assert_allclose(shap_values(model, new[:20])[0], expected[..., 0], atol=1e-12)
 
 
 def test_those_models_have_every_kind_of_split_and_of_branch():
@@ -136,7 +144,7 @@ def test_trees_that_take_the_scores_in_turn_add_to_a_bias():
     trees = [replace(model.tree_, output=np.square(model.tree_.output)) for model in models]
     bias = np.array([1.0, 2.0, 3.0])
     ensemble = Ensemble(models[0].schema_, np.arange(3), trees, [0, 1, 2] * 2, 0.1, bias, Link.SOFTMAX)
-    values, base = explaining.explain(ensemble, explaining.read_rows(models[0], X), 1)
+    values, base = explaining.explain(ensemble, explaining.read_rows(models[0], X)[1], 1)
     each = np.square([model.predict(X) for model in models])
     assert_allclose(base + values.sum(1), bias + 0.1 * (each[:3] + each[3:]).T)
     row = coded(models[0], X)[0]
@@ -178,7 +186,7 @@ def test_an_offset_of_the_target_costs_no_digits():
     for offset in 0, 1e12:
         tree = replace(model.tree_, output=model.tree_.output.round() + offset)
         found.append(
-            explaining.explain(replace(Ensemble.of(model), trees=[tree]), explaining.read_rows(model, X), 1)[0]
+            explaining.explain(replace(Ensemble.of(model), trees=[tree]), explaining.read_rows(model, X)[1], 1)[0]
         )
     assert_allclose(*found, atol=1e-12)
 

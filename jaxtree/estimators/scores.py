@@ -37,6 +37,6 @@ def split_scores(
         "gain": root.gain,
         "gain_ratio": root.gain / np.where(root.information > 0, root.information, 1),
         "conditional_entropy": (root.impurity - root.gain).clip(0),
-        "threshold": root.threshold,
+        "threshold": np.where(data.schema.is_nominal, np.nan, root.threshold),
     }
     return pd.DataFrame(columns, pd.Index(data.schema.names, name="feature"))

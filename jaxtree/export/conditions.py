@@ -20,6 +20,7 @@ class Condition:
     margins: tuple[float, float] = (0.0, 0.0)  # how far training values stay from `low` and from `high`
     levels: frozenset[int] = frozenset()  # levels that were seen here and pass
     barred: frozenset[int] | None = None  # if given, every other level passes too, new ones included
+    by_order: bool = False  # whether a split cut the levels in their order, which leaves long runs of them
 
     @property
     def has_levels(self) -> bool:
@@ -47,6 +48,7 @@ class Condition:
             (lower.margins[0], upper.margins[1]),
             levels,
             barred,
+            self.by_order or other.by_order,
         )
 
 
@@ -68,7 +70,8 @@ def branches(tree: Tree, schema: Schema, node: int) -> list[Condition]:
         threshold, margins = float(tree.threshold[node]), (float(tree.margin[node]),) * 2
         return [replace(found[0], high=threshold, margins=margins), replace(found[1], low=threshold, margins=margins)]
     groups = _level_groups(tree, column, node)
-    found = [replace(condition, levels=frozenset(group)) for condition, group in zip(found, groups, strict=True)]
+    by_order = bool(tree.kind[node] == ORDINAL)
+    found = [replace(one, levels=frozenset(own), by_order=by_order) for one, own in zip(found, groups, strict=True)]
     if (unseen := tree.unseen_branch[node]) != STAY:
         found[unseen] = replace(found[unseen], barred=frozenset().union(*groups) - found[unseen].levels)
     return found

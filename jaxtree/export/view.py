@@ -12,10 +12,10 @@ from jaxtree import parameters
 from jaxtree.data.schema import Schema
 from jaxtree.ensemble import require_model
 from jaxtree.export.conditions import Condition, branches
-from jaxtree.export.words import amount, native, value_text
+from jaxtree.export.words import RANGE_MARK, amount, native, value_text
 from jaxtree.parameters import NONE, whole
 from jaxtree.predict import spreads
-from jaxtree.tree import LEAF, MULTIWAY, THRESHOLD, Tree
+from jaxtree.tree import LEAF, MULTIWAY, ORDINAL, THRESHOLD, Tree
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,16 @@ class View:
 
     def notes(self, max_depth: int | None) -> list[str]:
         """What the nodes and branches leave unsaid."""
+        notes = [*self._ranges(), *self._fates()]
         if max_depth is None or self.tree.max_depth <= max_depth:
-            return self._fates()
-        return [f"Shown to depth {max_depth} of {self.tree.max_depth}: the tree goes on at each '...'.", *self._fates()]
+            return notes
+        return [f"Shown to depth {max_depth} of {self.tree.max_depth}: the tree goes on at each '...'.", *notes]
+
+    def _ranges(self) -> list[str]:
+        ordered = self.tree.feature[(self.tree.kind == ORDINAL) & np.isfinite(self.tree.threshold)]
+        if not self.schema.is_nominal[ordered].any():
+            return []
+        return [f"{{a{RANGE_MARK}b}} names the training categories from a to b, as the column sorts them."]
 
     def _fates(self) -> list[str]:
         """Where the values go that no branch names."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from jaxtree.parameters import NONE, whole
 
 LEAST_DIGITS = 6
 FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
+SHORTEST_RANGE = 4
+RANGE_MARK = " .. "
 ALLOWED = {"precision": (whole(1), NONE), "max_levels": (whole(1), NONE), "decimals": (whole(0), NONE)}
 
 
@@ -63,7 +66,7 @@ class Wording:
         return repr(shown).removesuffix(".0")
 
     def _levels(self, condition: Condition) -> str:
-        column, codes, barred = condition.column, sorted(condition.levels), condition.barred
+        column, codes = condition.column, sorted(condition.levels)
         if len(codes) == len(column.levels) > 1 and not condition.missing:
             return "is not missing"
         if column.kind is Kind.ORDINAL and len(codes) > 1:
@@ -71,15 +74,32 @@ class Wording:
                 return f"<= {level_text(column, codes[-1])}"
             if codes[-1] == len(column.levels) - 1:
                 return f">= {level_text(column, codes[0])}"
-        if barred and len(codes) > max(FEW_LEVELS, len(barred)):
-            return self._among(column, sorted(barred), "!=", "not in")
-        return self._among(column, codes, "=", "in")
+        is_ranged = condition.by_order and column.kind is Kind.NOMINAL
+        passing = _items(codes, is_ranged)
+        others = _items(sorted(condition.barred or ()), is_ranged)
+        if others and len(passing) > max(FEW_LEVELS, len(others)):
+            return self._among(column, others, "!=", "not in")
+        return self._among(column, passing, "=", "in")
 
-    def _among(self, column: Column, codes: list[int], one: str, several: str) -> str:
-        texts = [level_text(column, code) for code in codes[: self.max_levels]]
-        if len(texts) < len(codes):
-            texts.append(f"... {len(codes) - len(texts):,} more")
-        return f"{one} {texts[0]}" if len(codes) == 1 else f"{several} {{{', '.join(texts)}}}"
+    def _among(self, column: Column, items: list[list[int]], one: str, several: str) -> str:
+        texts = [_item_text(column, item) for item in items[: self.max_levels]]
+        if n_hidden := sum(map(len, items[len(texts) :])):
+            texts.append(f"... {n_hidden:,} more")
+        return f"{one} {texts[0]}" if sum(map(len, items)) == 1 else f"{several} {{{', '.join(texts)}}}"
+
+
+def _items(codes: list[int], is_ranged: bool) -> list[list[int]]:
+    """What a list of ascending codes shows: each alone, or if it `is_ranged`, a long run of them as one item."""
+    items = []
+    for _, pairs in groupby(enumerate(codes), lambda pair: pair[1] - pair[0]):
+        run = [code for _, code in pairs]
+        items += [run] if is_ranged and len(run) >= SHORTEST_RANGE else [[code] for code in run]
+    return items
+
+
+def _item_text(column: Column, codes: list[int]) -> str:
+    first = level_text(column, codes[0])
+    return first if len(codes) == 1 else f"{first}{RANGE_MARK}{level_text(column, codes[-1])}"
 
 
 def shortest(threshold: float, margin: float) -> float:
@@ -101,7 +121,7 @@ def level_text(column: Column, code: int) -> str:
         return text
     beside_numbers = not isinstance(column.levels[0], str) or not isinstance(column.levels[-1], str)
     unclear = beside_numbers or not level or level != level.strip() or level.endswith("missing") or "," in level
-    return f'"{text}"' if unclear else text
+    return f'"{text}"' if unclear or RANGE_MARK in level else text
 
 
 def value_text(value: Any) -> str:
