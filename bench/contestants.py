@@ -44,7 +44,7 @@ def ours(task: Task, binned: bool = False) -> Trainer:
     def train() -> Model:
         model = estimator(**params).fit(*data)
         outputs = boosters.outputs_of(model, table) if task.is_boosting else None
-        return Model(model.predict, partial(_describe, model), outputs)
+        return Model(model.predict, partial(_describe, model), outputs, estimator=model)
 
     return train
 
@@ -66,9 +66,9 @@ def scikit_learn(task: Task) -> Trainer:
     from sklearn import ensemble, tree
 
     table, params = task.table, {"random_state": 0}
-    if "Forest" in task.estimator:
+    if task.estimator in ensemble.__all__:
         estimator, params["n_jobs"] = getattr(ensemble, task.estimator), task.threads
-    elif "DecisionTree" in task.estimator:
+    elif task.estimator in tree.__all__:
         estimator = getattr(tree, task.estimator)
     else:
         estimator, params["criterion"] = tree.DecisionTreeClassifier, "entropy"
@@ -80,6 +80,17 @@ def scikit_learn(task: Task) -> Trainer:
         return Model(lambda X: model.predict(convert(X)))
 
     return train
+
+
+def our_explainer(model: Any, X: np.ndarray) -> Callable[[], np.ndarray]:
+    return lambda: jaxtree.shap_values(model, X)[0]
+
+
+def shap_explainer(model: Any, X: np.ndarray) -> Callable[[], np.ndarray]:
+    """Of the very same trees. Building the explainer is not timed, and it is spared its check of the sums."""
+    import shap
+
+    return partial(shap.TreeExplainer(jaxtree.to_sklearn(model, X)).shap_values, X, check_additivity=False)
 
 
 def lightgbm_params(task: Task) -> dict[str, Any]:
@@ -230,3 +241,4 @@ CONTESTANTS: dict[str, Callable[[Task], Trainer]] = {
     "hessboost": _by_task(hessboost, boosters.hessboost),
     "ydf": ydf_forest,
 }
+EXPLAINERS = {"jaxtree": our_explainer, "shap": shap_explainer}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import processes
-from bench.contestants import CONTESTANTS
+from bench.contestants import CONTESTANTS, EXPLAINERS
 from bench.figures import Entry
 from bench.meters import Alarm, PeakMemory, alarm, best_of, timed
 from bench.tables import Spec, Table, make_table
@@ -17,6 +17,7 @@ from bench.tasks import Model, Task
 from bench.workloads import Workload
 
 PREDICTED_ROWS = 1_000_000
+EXPLAINED_ROWS = 1_000
 INTERRUPT_AT = (0.05, 0.2, 0.4, 0.7)  # shares of a fit
 
 
@@ -76,6 +77,13 @@ def predict(bench: Bench, workload: Workload, name: str, rows: int | None = None
     }
 
 
+def explain(bench: Bench, workload: Workload, name: str) -> Entry:
+    """SHAP values of held-out rows. Everyone explains jaxtree's model."""
+    _, model = bench.fitted(workload, workload.ours)
+    work = EXPLAINERS[name](model.estimator, bench.task(workload).table.X_test[:EXPLAINED_ROWS])
+    return best_of(work)[0]
+
+
 def interrupt(bench: Bench, workload: Workload, name: str) -> Entry:
     """The longest that a fit takes to stop after a signal, which comes at several moments."""
     seconds, train = fit(bench, workload, name)["seconds"], CONTESTANTS[name](bench.task(workload))
@@ -95,6 +103,7 @@ MEASURES: dict[str, Callable[[Bench, Workload, str], Entry]] = {
     "predict": predict,
     "predict_held_out": lambda bench, workload, name: predict(bench, workload, name, rows=PREDICTED_ROWS),
     "predict_one": lambda bench, workload, name: predict(bench, workload, name, rows=1),
+    "explain": explain,
     "interrupt": interrupt,
     "script": lambda bench, workload, name: processes.script(name, bench.task(workload)),
     "csv": lambda bench, workload, name: processes.csv(name, bench.task(workload)),

@@ -17,7 +17,7 @@ import psutil
 from jaxtree.store.atomic import atomic_write
 
 FOLDER = Path(__file__).parent / "results"
-PEERS = ("scikit-learn", "hessboost", "lightgbm", "xgboost", "xgboost-cpu", "ydf")
+PEERS = ("scikit-learn", "hessboost", "lightgbm", "shap", "xgboost", "xgboost-cpu", "ydf")
 PACKAGES = ("jaxtree", "jax", "numba", "numpy", "pandas", *PEERS)
 
 

@@ -35,6 +35,7 @@ class Model:
     predict: Callable[[Any], np.ndarray]
     describe: Callable[[], dict[str, Any]] = dict
     outputs: Callable[[Any], np.ndarray] | None = None  # a booster's, as `Table.loss` takes them
+    estimator: Any = None  # if it is jaxtree's
 
 
 Trainer = Callable[[], Model]

@@ -45,7 +45,6 @@ BOOSTER_PARAMETERS = ALLOWED | {
     "l2_regularization": (real(0, 1e150),),
     "max_features": (share(1),),
     "subsample": (Allowed(lambda x: isinstance(x, Real) and 0 < float(x) <= 1, "a number above 0 and up to 1"),),
-    "monotonic_cst": (instance(dict, "a dict"), Allowed(lambda x: np.ndim(x) == 1, "a list"), NONE),
     "interaction_cst": (instance(list | tuple, "a list of groups"), one_of("pairwise", "no_interactions"), NONE),
     "early_stopping": (one_of("auto"), BOOL),
     "scoring": (instance(str, "'loss', the name of a scorer"), Allowed(callable, "a scorer"), NONE),
