@@ -143,7 +143,7 @@ def test_trees_that_take_the_scores_in_turn_add_to_a_bias():
     # The inner nodes' outputs are not the means of their leaves'.
     trees = [replace(model.tree_, output=np.square(model.tree_.output)) for model in models]
     bias = np.array([1.0, 2.0, 3.0])
-    ensemble = Ensemble(models[0].schema_, np.arange(3), trees, [0, 1, 2] * 2, 0.1, bias, Link.SOFTMAX)
+    ensemble = Ensemble(models[0].schema_, np.arange(3), trees, [0, 1, 2] * 2, 10, bias, Link.SOFTMAX)
     values, base = explaining.explain(ensemble, explaining.read_rows(models[0], X)[1], 1)
     each = np.square([model.predict(X) for model in models])
     assert_allclose(base + values.sum(1), bias + 0.1 * (each[:3] + each[3:]).T)
