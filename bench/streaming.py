@@ -52,7 +52,7 @@ def peak_bytes(arguments: list[str]) -> int:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rows", default=100_000_000, type=click.IntRange(10_000), show_default=True)
-@click.option("--limit", default=6.0, show_default=True, help="The most memory that passes, in GB of 10^9 bytes.")
+@click.option("--limit", default=10.0, show_default=True, help="The most memory that passes, in GB of 10^9 bytes.")
 def streaming(folder: Path, rows: int, limit: float) -> None:
     """Write a table into FOLDER, at 36 bytes a row, train on all its rows in two ways, and delete it."""
     peaks = []

@@ -1,5 +1,6 @@
 """Tables of numbers, read a block at a time so that none is ever copied whole."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -107,7 +108,7 @@ class Stored(NamedTuple):
 
 class SparseMatrix(Table):
     def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix.tocsr()
+        self.matrix = copy.copy(matrix.tocsr())  # which shares the arrays, but not what SciPy notes about them
         self.shape = matrix.shape
         _check_indices(self.matrix)
         if not self.matrix.has_canonical_format:
