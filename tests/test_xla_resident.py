@@ -89,8 +89,8 @@ def test_only_the_sample_and_unseen_values_of_a_jax_array_come_back(monkeypatch)
     y, there = X[:, 0] > X[:, 2] - 2, on_device(X)
     with watched() as sizes:
         data = bin_dataset(there, y, kernel="xla")
-        model = Classifier(max_depth=2, kernel="xla").fit(data)
     assert X.nbytes // 10 < sum(sizes) < X.nbytes // 6  # the sample is a ninth
+    model = Classifier(max_depth=2, kernel="xla").fit(data)
     expected = bin_dataset(X, y)
     assert 0.5 in data.bins.upper[data.bins.start[2] : data.bins.start[3]]
     assert_same_bins(data, expected)

@@ -155,7 +155,7 @@ class Callback:
 
 
 def _floats(address: int, count: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_double * count).from_address(address))
+    return np.frombuffer(memoryview((ctypes.c_double * count).from_address(address)))
 
 
 def _apply(function: Callable[..., Any], criterion: Criterion, arguments: np.ndarray, results: np.ndarray) -> None:
