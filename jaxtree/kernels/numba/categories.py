@@ -243,5 +243,5 @@ def _sort_groups(work: Workspace, n_groups: int, channel: int) -> None:
     order, keys = work.scratch.order, work.scratch.keys
     for group in range(n_groups):
         sums = _cell(work, order[group])
-        keys[group] = as_float(sums[channel]) / mass_of(work, sums, 1)
-    sort_by_keys(keys, order, n_groups)
+        keys[order[group]] = as_float(sums[channel]) / mass_of(work, sums, 1)
+    sort_by_keys(keys, order, n_groups, work.scratch.sorting)

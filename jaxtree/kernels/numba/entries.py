@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, compress, int64, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, WEIGHT, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, operation, step, variant_of
@@ -100,6 +100,20 @@ def carry(work: Workspace, cargo: Cargo, source: int, target: int) -> None:
         cargo.weight[target] = cargo.weight[source]
     if carries(work, TARGET):
         cargo.target[target] = cargo.target[source]
+
+
+@helper
+def carry_marked(work: Workspace, cargo: Cargo, source: int, bits: int, target: int) -> None:
+    """Those of MARKS entries whose bit is set."""
+    compress(pointer(cargo.row, source), bits, pointer(cargo.row, target))
+    if carries(work, LABEL):
+        compress(pointer(cargo.label, source), bits, pointer(cargo.label, target))
+    if carries(work, COUNT):
+        compress(pointer(cargo.count, source), bits, pointer(cargo.count, target))
+    if carries(work, WEIGHT):
+        compress(pointer(cargo.weight, source), bits, pointer(cargo.weight, target))
+    if carries(work, TARGET):
+        compress(pointer(cargo.target, source), bits, pointer(cargo.target, target))
 
 
 @step

@@ -6,12 +6,12 @@ A node without one is tallied a few features at a time as it is searched, so the
 from jaxtree.kernels.numba.entries import Cargo, add, addend, cargo_of, carries, sums_at
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, Open, Workspace
+from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, TWO_CHANNELS, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, call, step
 from jaxtree.kernels.numba.team import claim, enter, leave, share
 
-AHEAD = 32  # entries
-PIECE_CELLS = 1 << 16  # and no fewer than the histogram has sums, which a thread that helps must clear and add
+AHEAD = 48  # entries
+PIECE_CELLS = 1 << 17  # and no fewer than the histogram has sums, which a thread that helps must clear and add
 
 
 @helper
@@ -89,12 +89,11 @@ def add_narrow(work: Workspace, node: Open, low: int, high: int, histogram: int,
     cargo = cargo_of(work, node)
     sums = sums_at(work, histogram)
     last = node.start + node.rows - 1
+    n_channels = 2 if carries(work, TWO_CHANNELS) else work.rules.n_channels
+    rows_channel = 0 if carries(work, TWO_CHANNELS) else rows_channel_of(work)
     for stripe in range(work.team.n_stripes):
         columns = work.team.stripes[stripe], work.team.stripes[stripe + 1]
-        if work.rules.n_channels == 2 and not work.rules.counts_rows:  # as a constant, it needs no multiplication
-            _add_rows(work, cargo, sums, 2, 0, *columns, low, high, last, sign)
-        else:
-            _add_rows(work, cargo, sums, work.rules.n_channels, rows_channel_of(work), *columns, low, high, last, sign)
+        _add_rows(work, cargo, sums, n_channels, rows_channel, *columns, low, high, last, sign)
     return 0
 
 
@@ -127,12 +126,12 @@ def _add_rows(
         c, bins_c = addend(work, cargo, entry + 2, sign), pointer(columns, cargo.row[entry + 2] * width)
         d, bins_d = addend(work, cargo, entry + 3, sign), pointer(columns, cargo.row[entry + 3] * width)
         for column in range(n_columns):
-            own = pointer(sums, first_bin[column] * n_channels)
+            first = int64(first_bin[column])
             found = bins_a[column], bins_b[column], bins_c[column], bins_d[column]
-            add(work, own, found[0] * n_channels, a, rows_channel, sign)
-            add(work, own, found[1] * n_channels, b, rows_channel, sign)
-            add(work, own, found[2] * n_channels, c, rows_channel, sign)
-            add(work, own, found[3] * n_channels, d, rows_channel, sign)
+            add(work, sums, (first + found[0]) * n_channels, a, rows_channel, sign)
+            add(work, sums, (first + found[1]) * n_channels, b, rows_channel, sign)
+            add(work, sums, (first + found[2]) * n_channels, c, rows_channel, sign)
+            add(work, sums, (first + found[3]) * n_channels, d, rows_channel, sign)
     for entry in range(rest, high):
         amounts, bins = addend(work, cargo, entry, sign), pointer(columns, cargo.row[entry] * width)
         for column in range(n_columns):

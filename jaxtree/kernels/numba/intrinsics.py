@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -15,6 +15,9 @@ from numba.extending import intrinsic
 Pointer = Any
 int64: Any = numba.int64  # the cast; to a type checker its result is an int like any other
 MARKS = 64  # bytes that `nonzero_bits` reads
+
+# Zen 4 has the instruction too, but runs it in microcode.
+CAN_COMPRESS = bool(binding.get_host_cpu_features().get("avx512vbmi2")) and binding.get_host_cpu_name() != "znver4"
 
 
 def _operation(definition: Callable[..., Any]) -> Any:
@@ -100,6 +103,21 @@ def sign_bits(_: Any, marks: Any) -> Any:
         return builder.bitcast(builder.icmp_signed("<", loaded, loaded.type(None)), ir.IntType(MARKS))
 
     return types.int64(marks), emit
+
+
+@_operation
+def compress(_: Any, source: Any, bits: Any, target: Any) -> Any:
+    """Of MARKS items, store side by side those whose bit is set. Fast only where `CAN_COMPRESS`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = context.get_data_type(source.dtype)
+        values = builder.load(builder.bitcast(args[0], ir.VectorType(kind, MARKS).as_pointer()), align=1)
+        mask = builder.bitcast(args[1], ir.VectorType(ir.IntType(1), MARKS))
+        shape = ir.FunctionType(ir.VoidType(), [values.type, args[2].type, mask.type])
+        name = f"llvm.masked.compressstore.v{MARKS}{kind.intrinsic_name}"
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [values, args[2], mask])
+
+    return types.none(source, types.int64, source), emit
 
 
 @_operation

@@ -26,7 +26,7 @@ from jaxtree.kernels.numba import (
     totals,
     user,
 )
-from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, WEIGHT
+from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, TWO_CHANNELS, WEIGHT
 from jaxtree.kernels.numba.structs import Step
 from jaxtree.split import criteria
 from jaxtree.split.candidates import MULTIWAY, ORDERED
@@ -60,7 +60,11 @@ def link(task: Task, storages: set[int], has_steps: bool, has_histograms: bool, 
     """The address of each step, by its name in `Steps`."""
     variant = variant_for(task.objective)
     by_variant = _touching_entries(task, storages, has_steps, has_histograms, spreads)
-    addresses = {name: one.address(variant) for name, one in by_variant.items()}
+    has_two = task.objective.n_channels == 2 and not task.objective.counts_rows
+    addresses = {
+        name: one.address(variant | (TWO_CHANNELS if has_two and one is histograms.add_narrow else 0))
+        for name, one in by_variant.items()
+    }
     return addresses | {name: one.address() for name, one in _common(task, has_steps).items()}
 
 

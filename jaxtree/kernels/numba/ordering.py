@@ -1,10 +1,15 @@
-"""Extremes of floats, and a sort that needs no memory."""
+"""Extremes of floats, and a sort that allocates nothing."""
 
 import numpy as np
 
-from jaxtree.kernels.numba.intrinsics import Pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.portable import bits_float, float_bits
+
+RADIX = 256
+RADIX_ITEMS = 40  # fewer are sorted sooner by comparisons alone
+SIGN = -(2**63)
+LOW_HALF = 2**32 - 1
 
 
 @helper
@@ -26,17 +31,50 @@ def extremes_of(values: Pointer, begin: int, end: int) -> tuple[float, float]:
 
 
 @helper
-def sort_by_keys(keys: Pointer, items: Pointer, count: int) -> None:
-    """Both together, by key and then by item. Shell's sort."""
+def sort_by_keys(keys: Pointer, items: Pointer, count: int, room: Pointer) -> None:
+    """Sort the items by `keys[item]`, and then by themselves. `room` holds RADIX + 2 × `count` numbers."""
+    if count >= RADIX_ITEMS:
+        _presort(keys, items, count, room)
+    _shell_sort(keys, items, count)
+
+
+@helper
+def _presort(keys: Pointer, items: Pointer, count: int, room: Pointer) -> None:
+    """By the high half of each key, a byte at a time and without a branch to mispredict."""
+    cursors, source = room, pointer(room, RADIX)
+    target = pointer(source, count)
+    for at in range(count):
+        unsigned = _in_order(float_bits(keys[items[at]])) ^ SIGN
+        source[at] = (unsigned & ~LOW_HALF) | items[at]
+    for shift in range(32, 64, 8):
+        for digit in range(RADIX):
+            cursors[digit] = 0
+        for at in range(count):
+            cursors[(source[at] >> shift) % RADIX] += 1
+        total = 0
+        for digit in range(RADIX):
+            total += cursors[digit]
+            cursors[digit] = total - cursors[digit]
+        for at in range(count):
+            digit = (source[at] >> shift) % RADIX
+            target[cursors[digit]] = source[at]
+            cursors[digit] += 1
+        source, target = target, source
+    for at in range(count):
+        items[at] = source[at] & LOW_HALF
+
+
+@helper
+def _shell_sort(keys: Pointer, items: Pointer, count: int) -> None:
     gap = 1
     while gap < count // 3:
         gap = 3 * gap + 1
     while gap:
         for place in range(gap, count):
-            key, moving = keys[place], items[place]
+            moving = items[place]
             at = place
-            while at >= gap and (keys[at - gap] > key or (keys[at - gap] == key and items[at - gap] > moving)):
-                keys[at], items[at] = keys[at - gap], items[at - gap]
+            while at >= gap and (keys[items[at - gap]], items[at - gap]) > (keys[moving], moving):
+                items[at] = items[at - gap]
                 at -= gap
-            keys[at], items[at] = key, moving
+            items[at] = moving
         gap //= 3

@@ -4,8 +4,8 @@ import numpy as np
 
 from jaxtree.data.steps import STEP_BITS
 from jaxtree.kernels.numba.columns import missing_bin
-from jaxtree.kernels.numba.entries import cargo_of, carry
-from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
+from jaxtree.kernels.numba.entries import cargo_of, carry, carry_marked
+from jaxtree.kernels.numba.intrinsics import CAN_COMPRESS, MARKS, Pointer, count_bits, int64, nonzero_bits, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import CHUNK, PIECE, Node, Open, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
@@ -136,6 +136,13 @@ def move(work: Workspace, owner: Workspace, node: Open, n_left: int) -> int:
         low, high = entries_of(node, piece)
         left = node.twin + owner.search.on_left[piece]
         right = node.twin + n_left + piece * PIECE - owner.search.on_left[piece]
+        while CAN_COMPRESS and low + MARKS <= high:
+            goes_right = nonzero_bits(pointer(branches, low))
+            carry_marked(work, cargo, low, ~goes_right, left)
+            carry_marked(work, cargo, low, goes_right, right)
+            left += MARKS - count_bits(goes_right)
+            right += count_bits(goes_right)
+            low += MARKS
         for entry in range(low, high):
             side = int64(branches[entry])
             carry(work, cargo, entry, left + ((right - left) & -side))

@@ -14,6 +14,7 @@ ADDRESS = INT  # of sums, whose type depends on the variant, or of a step. 0 if 
 # A Workspace's variant is the sum of what its entries carry beside their rows.
 LABEL, COUNT, WEIGHT, TARGET = 1, 2, 4, 8
 AMOUNTS = 16  # Newton's mass and moment, which stay by row
+TWO_CHANNELS = 32  # added where a constant stride pays for one more variant
 
 CHUNK = 1024  # entries whose bins are fetched at once
 PIECE = 1 << 13  # entries that a thread takes of a shared node
@@ -230,6 +231,7 @@ class Scratch(Struct):
     cell_bins = to(np.int64)
     order = to(np.int64)
     keys = to(np.float64)
+    sorting = to(np.int64)
     branch_of = to(np.uint32)  # by bin
     cursors = to(np.int64)  # by branch
     masses = to(np.int64)

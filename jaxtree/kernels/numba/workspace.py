@@ -16,6 +16,7 @@ from jaxtree.kernels.numba import linking, state
 from jaxtree.kernels.numba.entries import LONG_SUMS
 from jaxtree.kernels.numba.inside import ZOOMED_CODES
 from jaxtree.kernels.numba.intrinsics import MARKS
+from jaxtree.kernels.numba.ordering import RADIX
 from jaxtree.kernels.numba.search import NODE_BLOCK
 from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, LABEL, PIECE, TARGET, WEIGHT
 from jaxtree.kernels.numba.tallies import COLUMN_START
@@ -316,6 +317,7 @@ class Workspaces:
         if is_nominal.any():
             by_cell = {"cell_bins": np.int64, "order": np.int64, "keys": np.float64, "branch_of": np.uint32}
             self._holder.fill(scratch, **{name: np.empty(n_cells, dtype) for name, dtype in by_cell.items()})
+            self._holder.fill(scratch, sorting=np.empty(RADIX + 2 * n_cells, np.int64))
         if SPARSE in layout.storages:
             self._holder.fill(
                 scratch,
