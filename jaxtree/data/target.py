@@ -1,10 +1,12 @@
 """The y that users pass."""
 
 import warnings
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from jaxtree.data.tables import is_numeric_array
@@ -40,6 +42,15 @@ class Target:
         target = cls(labels.classes, len(labels.classes))
         target.labels, target._rows = labels, labels.codes
         return target
+
+    @property
+    def outputs(self) -> tuple["Target", ...]:
+        """A target of one column for each column of y."""
+        return (self,)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.outputs)
 
     def portable(self) -> np.ndarray | Labels:
         """y in a form that a file can hold: the numbers of all the rows given, or else the labels of those kept."""
@@ -84,12 +95,64 @@ class Target:
         return values
 
 
+class SeveralTargets(Target):
+    """A y of two or more columns. Only its `outputs` have labels or values, so no code can take it for one column."""
+
+    def __init__(self, outputs: Sequence[Target]) -> None:
+        self._outputs = tuple(outputs)
+
+    @property
+    def outputs(self) -> tuple[Target, ...]:
+        return self._outputs
+
+    def detach(self) -> None:
+        for output in self._outputs:
+            output.detach()
+
+    @cached_property
+    def labels(self) -> Labels:
+        self._refuse()
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise ValueError(f"y should be a 1d array here, but it has {self.n_outputs} columns.")
+
+
+def read_target(y: Any, n_rows: int, kept: np.ndarray | None = None) -> Target:
+    """A target of as many outputs as y has columns."""
+    return joined([Target(column, n_rows, kept) for column in _columns(y)])
+
+
+def joined(outputs: Sequence[Target]) -> Target:
+    return outputs[0] if len(outputs) == 1 else SeveralTargets(outputs)
+
+
 def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's index among them as uint16."""
     classes, codes = _number_classes(y) if is_numeric_array(y) else _any_classes(y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Is it a quantity?")
     return classes, codes.astype(np.uint16, copy=False)
+
+
+def _columns(y: Any) -> list[Any]:
+    """Each column of a DataFrame keeps its own type. What is no table of several columns is left for `Target`."""
+    if sparse.issparse(y):
+        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    elif isinstance(y, list | tuple):
+        y = _from_list(y)
+    elif y is not None and not hasattr(y, "ndim"):
+        y = np.asarray(y)
+    if getattr(y, "ndim", None) != 2 or y.shape[1] < 2:
+        return [y]
+    if hasattr(y, "iloc"):
+        return [column for _, column in y.items()]
+    return list((y if np.ma.isMaskedArray(y) else np.asarray(y)).T)
 
 
 def _one_column(y: Any) -> Any:

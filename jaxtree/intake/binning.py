@@ -13,7 +13,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import check_features, is_batched, learn_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import SparseMatrix, Stream, Table
-from jaxtree.data.target import Target
+from jaxtree.data.target import read_target
 from jaxtree.data.weights import check_weights
 from jaxtree.kernels import binner_for
 from jaxtree.kernels.binning import Binned, bin_table
@@ -83,7 +83,7 @@ class Intake:
             X = _checked(X, self.placement)
             weight = check_weights(sample_weight, X.shape[0])
             kept = None if weight is None or weight.all() else weight > 0
-            target = Target(y, X.shape[0], kept)
+            target = read_target(y, X.shape[0], kept)
             if weight is not None and kept is not None:
                 X, weight = X[kept], weight[kept]
             limit = bin_limit(max_bins, sum(self._processes.gather(X.shape[0])))
