@@ -16,6 +16,8 @@ from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.grow.grower import LeafPass
 from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.numba.traverse import descend
+from jaxtree.runtime.report import LevelReport
+from jaxtree.tree import Tree
 
 
 class SingleTree(Prunable):
@@ -57,11 +59,18 @@ class SingleTree(Prunable):
         seed = shared_seed(self.random_state, training.data.processes) if training.settings.policy.is_random else 0
         sample = Sample.of(training.weights, seed)
         (tree,) = training.grow([sample], self._leaf_passes(training.data, sample))
+        training.report.levels = _levels(tree)
         with training.report.stage("prune"):
             self.tree_ = self._pruned(tree, sample, training)
 
     def _leaf_passes(self, data: BinnedDataset, sample: Sample) -> list[LeafPass]:
         return []
+
+
+def _levels(tree: Tree) -> list[LevelReport]:
+    nodes = np.diff(tree.depth_start).tolist()
+    rows = np.add.reduceat(tree.n_node_samples, tree.depth_start[:-1]).tolist()
+    return list(map(LevelReport, range(len(nodes)), nodes, rows))
 
 
 class SingleClassifier(SingleTree, Classifier):

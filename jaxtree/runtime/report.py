@@ -1,5 +1,6 @@
 """Where a fit's time went, and its progress while it runs."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ class LevelReport(NamedTuple):
     depth: int
     nodes: int
     rows: int
-    seconds: float
+    seconds: float = math.nan  # an engine grows all the levels in one call
 
 
 @dataclass

@@ -51,8 +51,6 @@ def refine(work: Workspace, node: Open, low_bin: int) -> int:
         scratch.codes[at] = code_of(work.table, kept.feature, int64(rows[scratch.chosen[at]])) - base
     if not node.is_code and not work.rules.random_cuts:
         _move_cut(work, node, kept, count, base)
-        if kept.position > base | LAST_STEP:  # the cut is in the bin that was above it, so now the step counts
-            search.above |= LAST_STEP
     for at in range(count):
         entry, code = scratch.chosen[at], base + scratch.codes[at]
         is_right = int64(code > kept.position)
