@@ -1,6 +1,8 @@
 """Binning against a plain reference: the edges, every cell's code, and each way of storing them."""
 
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -12,11 +14,18 @@ from scipy import sparse
 
 from jaxtree import C45Classifier, DecisionTreeClassifier, RandomForestClassifier, bin_dataset, predict
 from jaxtree.data.bins import bin_limit, sampled_rows
+from jaxtree.data.dataset import Shard
 from jaxtree.data.edges import midway
+from jaxtree.data.inputs import learn_schema
 from jaxtree.data.matrices import SPARSE, PackedBins
 from jaxtree.data.steps import step_of
 from jaxtree.kernels import binning
+from jaxtree.kernels.interface import Sample
+from jaxtree.kernels.numba.binning.binner import Binner
+from jaxtree.prune.examples import Examples
 from jaxtree.runtime import memory
+from jaxtree.runtime.processes import Processes
+from jaxtree.runtime.threads import ONE_THREAD
 
 DRAWS = [
     lambda rng, n: rng.normal(size=n),
@@ -241,3 +250,53 @@ def test_c45_prunes_through_steps_and_sparse_columns(stepped):
     tree = (model := C45Classifier().fit(complete, y)).tree_
     assert tree.n_leaves > 20
     assert_array_equal(np.bincount(model.apply(complete)), tree.n_node_samples * tree.is_leaf)
+
+
+def in_two_processes(work):
+    """`work(processes)` on two threads that stand in for a cluster."""
+    sent = [None, None]
+    barrier = threading.Barrier(2, timeout=300)
+
+    class Threads(Processes):
+        def gather(self, value):
+            sent[self.index] = value
+            barrier.wait()
+            gathered = list(sent)
+            barrier.wait()
+            return gathered
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(work, [Threads(0, 2), Threads(1, 2)]))
+
+
+@pytest.mark.parametrize("forms", [(sparse.csr_array, sparse.csr_array), (np.asarray, sparse.csr_array)])
+@pytest.mark.parametrize("max_bins", ["auto", None])
+def test_shards_get_the_codes_of_the_whole_table(forms, max_bins):
+    X = awkward_table(np.random.default_rng(5), 50_000, 24)
+    whole = bin_dataset(X, np.zeros(len(X)), max_bins=max_bins)
+    shards = [form(rows) for form, rows in zip(forms, np.split(X, [9_000]), strict=True)]
+
+    def work(processes):
+        schema, table = learn_schema(shards[processes.index], "from_dtype", True, ONE_THREAD)
+        limit = bin_limit(max_bins, len(X))
+        held, _, bins = binning.bin_table(table, schema, limit, max_bins == "auto", Binner, ONE_THREAD, processes)
+        assert_array_equal(bins.upper, whole.bins.upper)
+        return held.dense(bins)
+
+    for first, second, wanted in zip(*in_two_processes(work), whole.dense, strict=True):
+        assert_array_equal(np.vstack([first, second]), wanted)
+
+
+def test_the_first_process_collects_the_codes_that_c45_prunes_by(stepped):
+    data = bin_dataset(*stepped)
+    rows = np.arange(len(data), dtype=np.uint32)
+    tested = np.array([1, 2, 3])
+
+    def work(processes):
+        own = np.split(rows, [3_000])[processes.index]
+        shard = Shard(**data.__getstate__(), processes=processes)
+        return Examples.of(shard, Sample(own, None), tested)
+
+    first, second = in_two_processes(work)
+    assert second.packed.n_rows == 0
+    assert_array_equal(first.packed.codes(first.bins, rows, np.arange(3)), data.packed.codes(data.bins, rows, tested))
