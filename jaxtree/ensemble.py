@@ -31,17 +31,17 @@ class Link(StrEnum):
             return scores
         if self is Link.EXP:
             return xp.exp(scores)
-        by_class = self._by_class(scores)
-        odds = xp.exp(by_class - by_class.max(1, keepdims=True))
+        if self is Link.SIGMOID:  # apart, since NumPy is slow to reduce short rows
+            odds = xp.exp(-abs(scores))
+            larger = 1 / (1 + odds)
+            smaller = odds * larger
+            return xp.hstack([xp.where(scores > 0, smaller, larger), xp.where(scores > 0, larger, smaller)])
+        odds = xp.exp(scores - scores.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 
     def vote(self, scores: Any) -> Any:
         """The index of each row's likeliest class; of several, the first. It takes no `exp`, as devices differ."""
-        return self._by_class(scores).argmax(1)
-
-    def _by_class(self, scores: Any) -> Any:
-        xp = namespace(scores)
-        return xp.hstack([xp.zeros_like(scores), scores]) if self is Link.SIGMOID else scores
+        return (scores[:, 0] > 0).astype(np.int32) if self is Link.SIGMOID else scores.argmax(1)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ def _renumbered(tree: Tree, features: np.ndarray) -> Tree:
 
 def _in_codes(tree: Tree, bins: Bins) -> Tree:
     nodes = np.flatnonzero(~tree.is_leaf & bins.has_steps[tree.feature.clip(0)])
+    if not len(nodes):
+        return tree
     threshold = tree.threshold.copy()
     threshold[nodes] = cuts_of(bins, tree.feature[nodes], threshold[nodes])
     return replace(tree, threshold=threshold)

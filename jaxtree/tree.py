@@ -27,6 +27,8 @@ SPREAD = -2  # the row takes every branch, in proportion to the children's weigh
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
+    if not array.flags.writeable:
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

@@ -136,7 +136,8 @@ def test_early_stopping_goes_by_the_validation_rows(scoring):
     model = Classifier(scoring=scoring, learning_rate=0.5, n_iter_no_change=3).fit(X, y, X_val=X_val, y_val=y_val)
     scores = model.validation_score_
     assert len(scores) == len(model.train_score_) == model.n_iter_ + 1 < 100
-    assert scores[-3:].max() <= scores[-4] + model.tol
+    stalls = [scores[end - 2 : end + 1].max() <= scores[end - 3] + model.tol for end in range(3, len(scores))]
+    assert stalls.index(True) == len(stalls) - 1
     scorer = (
         scoring if callable(scoring) else metrics.check_scoring(model, {"loss": "neg_log_loss"}.get(scoring, scoring))
     )

@@ -57,7 +57,7 @@ def test_a_device_is_not_asked_for_anything_but_old_trees(monkeypatch):
     monkeypatch.setattr(engine.XlaEngine, "begin", None)
     boosted(2, *mixed_tables(400, 5)[:2], kernel="xla", max_iter=6, max_features=0.5)
     ahead = device.ROUNDS_AHEAD
-    assert events[1:] == ["round"] * ahead + ["round", "wait"] * (6 - ahead) + ["wait"] * (ahead + 1)
+    assert events == ["round"] * ahead + ["round", "wait"] * (6 - ahead) + ["wait"] * (ahead + 2)
 
 
 @pytest.mark.parametrize("n_rows", [1, sweep.FEW_ROWS - 1, sweep.FEW_ROWS, 2 * sweep.TILE_ROWS + 3])

@@ -50,25 +50,26 @@ class DeviceRounds(Rounds):
             self._examples = DeviceExamples(put(examples.target), weight, put(examples.counts))
             self._scores = put(self._rows.scores.T)
 
-    def grow(self, number: int) -> None:
-        if not self._setting:
-            super().grow(number)
-            return
-        seeds = np.array(self._seeds(number)[:-1], np.uint64)
-        arguments = self._facts, self._xla.bins, self._examples, self._scores, seeds, self._shrinkage
-        self._scores, outcome = self._run(boost_round, *arguments)
-        self._started.append(outcome)
-        self._fetch(ROUNDS_AHEAD)
+    def loss_after(self, n_rounds: int) -> float:
+        self._losses[n_rounds] = float(wait(self._losses[n_rounds]))
+        return super().loss_after(n_rounds)
 
     @property
     def trees(self) -> list[Tree]:
         self._fetch(0)
         return super().trees
 
-    def mean_loss(self) -> float:
+    def _grow(self, seeds: list[int]) -> None:
         if not self._setting:
-            return super().mean_loss()
-        return float(wait(self._run(total_loss, self._examples, self._scores))) / self._rows.total_weight
+            super()._grow(seeds)
+            return
+        arguments = self._facts, self._xla.bins, self._examples, self._scores, np.array(seeds[:-1], np.uint64)
+        self._scores, outcome = self._run(boost_round, *arguments, self._shrinkage)
+        self._started.append(outcome)
+        self._fetch(ROUNDS_AHEAD)
+
+    def _total_loss(self) -> Any:
+        return self._run(total_loss, self._examples, self._scores) if self._setting else super()._total_loss()
 
     @property
     def _xla(self) -> XlaEngine:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Rounds:
         self._counts = None if examples.weight is None or examples.weight.all() else examples.weight > 0
         self._counted = None if self._counts is None else np.flatnonzero(self._counts).astype(np.uint32)
         self._may_be_coarse = not self._has_ample_bits()
+        self.count = 0
+        self._losses: dict[int, Any] = {}
         self._trees: list[Tree] = []
         self._pending: list[tuple[Grown, np.ndarray]] = []
 
@@ -69,6 +71,7 @@ class Rounds:
     def start(self, baseline: np.ndarray, trees: Sequence[Tree]) -> None:
         """From the scores that these give."""
         self._trees = list(trees)
+        self.count = len(trees) // len(baseline)
         scores = self._rows.scores
         scores[:] = baseline[:, None]
         if trees:
@@ -79,9 +82,28 @@ class Rounds:
         elif not isinstance(self._plan.loss, Pointwise | Softmax):
             self._require_curvature()
 
-    def grow(self, number: int) -> None:
-        """The round of this number, counting from 0."""
-        seeds = self._seeds(number)
+    def grow(self) -> None:
+        """One more round."""
+        self._grow(self._seeds(self.count))
+        self.count += 1
+
+    def note_loss(self) -> None:
+        """Keep the present training loss for `loss_after`."""
+        if self.count not in self._losses:
+            self._losses[self.count] = self._total_loss()
+
+    def loss_after(self, n_rounds: int) -> float:
+        return self._losses[n_rounds] / self._rows.total_weight
+
+    def trees_after(self, n_rounds: int) -> list[Tree]:
+        return self.trees[: n_rounds * self._plan.loss.n_scores]
+
+    @property
+    def trees(self) -> list[Tree]:
+        self._assemble()
+        return self._trees
+
+    def _grow(self, seeds: list[int]) -> None:
         drawn, left_out = self._draw(seeds[-1])
         self._rows.begin_round()
         for index in range(self._plan.loss.n_scores):
@@ -92,13 +114,8 @@ class Rounds:
             self._keep(grown, values[1:])
             self._rows.move(index, leaf if left_out is None else self._with_leaves_of(left_out, leaf), values)
 
-    @property
-    def trees(self) -> list[Tree]:
-        self._assemble()
-        return self._trees
-
-    def mean_loss(self) -> float:
-        return self._rows.mean_loss()
+    def _total_loss(self) -> Any:
+        return self._rows.total_loss()
 
     @cached_property
     def _grower(self) -> Grower:

@@ -61,10 +61,10 @@ class Scores:
         """[scores, rows], to be read or written."""
         return self._scores
 
-    def mean_loss(self) -> float:
+    def total_loss(self) -> float:
         scores, losses = self.scores, self._losses
         self.map(lambda rows: self.loss.fill_losses(self.target, scores, rows, losses))
-        return self.mean(losses)
+        return self._sum(losses, self.weight)
 
     def mean(self, values: np.ndarray) -> float:
         """Weighted, and NaN if a value is not finite."""

@@ -15,6 +15,10 @@ from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
+MOST_UNSCORED = 16  # rounds, so that the progress shown stays fresh
+
+Measure = Callable[[int], float]  # the score after so many rounds, asked in ascending order; higher is better
+
 
 class Watched(Scores):
     """Rows whose scores follow a model as it grows."""
@@ -33,15 +37,19 @@ class Watched(Scores):
 
     def negative_loss(self, trees: Sequence[Tree]) -> float:
         self.follow(trees)
-        return -finite(self.mean_loss())
+        return -finite(self.total_loss() / self.total_weight)
 
 
 @dataclass
 class Stopping:
-    """The scores begin with that of the baseline."""
+    """Item `n` of the scores is that after `n` rounds.
 
-    on_training: Callable[[], float]
-    on_validation: Callable[[], float] | None
+    They are taken only when a stall could have come, since the trees of several rounds are fetched and assembled in
+    little more time than those of one.
+    """
+
+    on_training: Measure
+    on_validation: Measure | None
     is_by_loss: bool  # whether the scores are negated losses
     patience: int
     tolerance: float
@@ -50,33 +58,38 @@ class Stopping:
 
     def resume(self, training_scores: np.ndarray, validation_scores: np.ndarray, n_rounds: int) -> None:
         """After rounds with these scores. Those that were not taken then are NaN."""
-        self.record()
-        for own, earlier in (self.training_scores, training_scores), (self.validation_scores, validation_scores):
-            if own:
-                own[:0] = earlier[:-1].tolist() if len(earlier) else [math.nan] * n_rounds
-
-    def record(self) -> None:
-        self.training_scores.append(self.on_training())
+        unknown = [math.nan] * n_rounds
+        self.training_scores = training_scores[:-1].tolist() or unknown.copy()
         if self.on_validation:
-            self.validation_scores.append(self.on_validation())
+            self.validation_scores = validation_scores[:-1].tolist() or unknown
+
+    def catch_up(self, n_rounds: int) -> None:
+        for number in range(len(self.training_scores), n_rounds + 1):
+            self.training_scores.append(self.on_training(number))
+            if self.on_validation:
+                self.validation_scores.append(self.on_validation(number))
 
     @property
-    def deciding_scores(self) -> list[float]:
-        return self.validation_scores if self.on_validation else self.training_scores
+    def next_check(self) -> int:
+        """The number of rounds before which there can be no stall."""
+        first = len(self._scores)
+        return next(filter(self.may_stall, range(first, first + MOST_UNSCORED)), first + MOST_UNSCORED)
+
+    def may_stall(self, n_rounds: int) -> bool:
+        """Whether none of the last `patience` scores, as far as known, beats the one before by over the tolerance."""
+        if n_rounds < self.patience:
+            return False
+        before, *recent = self._scores[n_rounds - self.patience :]
+        return all(score <= before + self.tolerance for score in recent)
 
     def describe(self) -> str:
         rows = "validation" if self.on_validation else "training"
-        score = self.deciding_scores[-1]
-        return f"{rows} loss {-score:.5g}" if self.is_by_loss else f"{rows} score {score:.5g}"
+        return f"{rows} loss {-self._scores[-1]:.5g}" if self.is_by_loss else f"{rows} score {self._scores[-1]:.5g}"
 
     @property
-    def has_stalled(self) -> bool:
-        """Whether none of the last `patience` scores beats the one before them by more than the tolerance."""
-        scores = self.deciding_scores
-        if len(scores) <= self.patience:
-            return False
-        before, *recent = scores[-self.patience - 1 :]
-        return all(score <= before + self.tolerance for score in recent)
+    def _scores(self) -> list[float]:
+        """Those that decide."""
+        return self.validation_scores if self.on_validation else self.training_scores
 
 
 def finite(loss: float) -> float:

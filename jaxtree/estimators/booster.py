@@ -218,7 +218,7 @@ class Booster(Estimator):
             self.baseline_ = earlier.baseline_ if earlier else rounds.find_baseline()
             rounds.start(self.baseline_, earlier.trees_ if earlier else ())
             stopping = watcher.stopping(rounds, earlier)
-            self._run(rounds, stopping, earlier.n_iter_ if earlier else 0, training.verbose)
+            self._run(rounds, stopping, training.verbose)
             self.trees_ = tuple(rounds.trees)
         self.train_score_ = np.array(stopping.training_scores if stopping else [])
         self.validation_score_ = np.array(stopping.validation_scores if stopping else [])
@@ -231,18 +231,19 @@ class Booster(Estimator):
 
         return DeviceRounds(*arguments)
 
-    def _run(self, rounds: Rounds, stopping: Stopping | None, first: int, verbose: bool) -> None:
-        loss_before = finite(rounds.mean_loss())
+    def _run(self, rounds: Rounds, stopping: Stopping | None, verbose: bool) -> None:
+        first = rounds.count
+        rounds.note_loss()
         with Progress(verbose, "boosting", "rounds", self.max_iter - first) as progress:
-            for number in range(first, self.max_iter):
-                rounds.grow(number)
-                progress.advance()
-                if stopping:
-                    stopping.record()
-                    progress.note(stopping.describe)
-                    if stopping.has_stalled:
-                        break
-        loss_after = finite(rounds.mean_loss())
+            if stopping:
+                self._run_until_stalled(rounds, stopping, progress)
+            else:
+                while rounds.count < self.max_iter:
+                    rounds.grow()
+                    progress.advance()
+        rounds.note_loss()
+        loss_before = finite(rounds.loss_after(first))
+        loss_after = finite(rounds.loss_after(rounds.count))
         if loss_after - loss_before > LOSS_TOLERANCE * abs(loss_before):
             warnings.warn(
                 f"Boosting raised the training loss from {loss_before:.6g} to {loss_after:.6g}. "
@@ -250,6 +251,19 @@ class Booster(Estimator):
                 ConvergenceWarning,
                 stacklevel=5,
             )
+
+    def _run_until_stalled(self, rounds: Rounds, stopping: Stopping, progress: Progress) -> None:
+        stopping.catch_up(rounds.count)
+        while rounds.count < self.max_iter:
+            for _ in range(min(stopping.next_check, self.max_iter) - rounds.count):
+                rounds.grow()
+                if stopping.is_by_loss:
+                    rounds.note_loss()
+                progress.advance()
+            stopping.catch_up(rounds.count)
+            progress.note(stopping.describe)
+            if stopping.may_stall(rounds.count):
+                return
 
     def _stops_early(self, data: BinnedDataset, validation: Validation) -> bool:
         has_validation = validation.is_given()

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtree.data.schema import Kind, Schema
 
 DIRECTIONS = -1, 0, 1
+SHOWN_NAMES = 5
 
 
 def directions_of(monotonic_cst: Any, schema: Schema, n_classes: int = 0) -> np.ndarray | None:
@@ -54,7 +55,8 @@ def _by_name(directions: dict[Any, Any], schema: Schema) -> list[Any]:
     if not schema.named:
         raise ValueError("The model was not fitted on data with feature names. Pass monotonic_cst as an integer array.")
     if unknown := sorted(directions.keys() - set(schema.names), key=str):
-        raise ValueError(f"monotonic_cst contains {len(unknown)} unexpected feature names: {unknown}.")
+        shown = unknown[:SHOWN_NAMES] + ["..."] * (len(unknown) > SHOWN_NAMES)
+        raise ValueError(f"monotonic_cst contains {len(unknown)} unexpected feature names: {shown}.")
     for name, direction in directions.items():
         if direction not in DIRECTIONS:
             raise ValueError(f"monotonic_cst[{name!r}] must be either -1, 0 or 1. Got {direction!r}.")
@@ -68,5 +70,5 @@ def _position(feature: Any, schema: Schema) -> int:
         return schema.names.index(feature)
     raise ValueError(
         f"Interaction constraints must consist of integer indices in [0, n_features - 1] = [0, {len(schema) - 1}], "
-        f"or of the names of columns, not {feature!r}."
+        f"specifying the position of features, or of their names, not {feature!r}."
     )

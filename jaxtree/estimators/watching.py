@@ -12,7 +12,7 @@ from jaxtree.boost.losses import Loss
 from jaxtree.boost.rounds import Rounds
 from jaxtree.boost.sampling import spread_sample
 from jaxtree.boost.scores import Examples
-from jaxtree.boost.stopping import Stopping, Watched, finite
+from jaxtree.boost.stopping import Measure, Stopping, Watched, finite
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, Table
@@ -64,13 +64,13 @@ class Watcher:
             return None
         by_loss = isinstance(model.scoring, str) and model.scoring == "loss"
         measure = self._by_loss if by_loss else self._by_scorer
-        on_training = (lambda: -finite(rounds.mean_loss())) if by_loss else measure(rounds, *self._training_sample())
+        on_training = (
+            (lambda n: -finite(rounds.loss_after(n))) if by_loss else measure(rounds, *self._training_sample())
+        )
         on_validation = measure(rounds, *self._validation) if self._validation else None
         stopping = Stopping(on_training, on_validation, by_loss, model.n_iter_no_change, model.tol)
         if earlier:
             stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_)
-        else:
-            stopping.record()
         return stopping
 
     def _read(self, given: Validation) -> tuple[Table, Examples]:
@@ -106,11 +106,11 @@ class Watcher:
     def _watch(self, table: Table, examples: Examples) -> Watched:
         return Watched(self._loss, table, examples, self._model.baseline_, self._workers, self._data.processes)
 
-    def _by_loss(self, rounds: Rounds, table: Table, examples: Examples) -> Callable[[], float]:
+    def _by_loss(self, rounds: Rounds, table: Table, examples: Examples) -> Measure:
         watched = self._watch(table, examples)
-        return lambda: watched.negative_loss(rounds.trees)
+        return lambda n_rounds: watched.negative_loss(rounds.trees_after(n_rounds))
 
-    def _by_scorer(self, rounds: Rounds, table: Table, examples: Examples) -> Callable[[], float]:
+    def _by_scorer(self, rounds: Rounds, table: Table, examples: Examples) -> Measure:
         """The scorer is given the model so far, and the rows as numbers."""
         from sklearn.metrics import check_scoring
 
@@ -123,9 +123,10 @@ class Watcher:
         schema = Schema.of_numbers(X.shape[1])
         no_trees = (_leaf_of_zero(),) * self._loss.n_scores
 
-        def score() -> float:
-            watched.follow(rounds.trees)
-            so_far = model._with_state(vars(model) | {"schema_": schema, "trees_": tuple(rounds.trees) or no_trees})
+        def score(n_rounds: int) -> float:
+            trees = rounds.trees_after(n_rounds)
+            watched.follow(trees)
+            so_far = model._with_state(vars(model) | {"schema_": schema, "trees_": tuple(trees) or no_trees})
             _tell_scores(so_far, X, join(watched.scores.T.copy()))
             return float(self._data.processes.on_first(lambda: scorer(so_far, X, y, **weights)))
 

@@ -11,6 +11,7 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.impurity import impurities_of
 from jaxtree.grow.thresholds import margins, thresholds
 from jaxtree.kernels.interface import Grown, Splits, Task
+from jaxtree.runtime.memory import frozen
 from jaxtree.split import candidates
 from jaxtree.split.objectives import Totals
 from jaxtree.split.policy import Choice
@@ -48,6 +49,8 @@ def _trees(grown: Grown, roots: np.ndarray, task: Task, data: BinnedDataset, out
         "n_node_samples": totals.rows.astype(np.int64),
         "weighted_n_node_samples": summary.weight,
     }
+
+    by_node = {name: frozen(values) for name, values in by_node.items()}  # once, and not by each tree
 
     def tree_of(own: slice, categories: slice) -> Tree:
         arrays = {name: values[own] for name, values in by_node.items()}
