@@ -144,7 +144,8 @@ def _read(work: Workspace, owner: Workspace, node: Open, feature: int, lane: int
     elif storage == SPARSE:
         count = call(work.steps.read_sparse, work, owner, node, feature)
     else:
-        loosely = work.rules.method[feature] == ORDERED and work.rules.choice != C45  # which counts its candidates
+        # C4.5 counts its candidates, and a random cut could land on an empty bin.
+        loosely = work.rules.method[feature] == ORDERED and work.rules.choice != C45 and not work.rules.random_cuts
         count = call(work.steps.read_narrow, work, node, feature, lane, loosely)
     tile = work.tile
     has_missing = count > 0 and position_of(tile.cuts[tile.size + count - 1]) == missing_bin(work.table, feature)
