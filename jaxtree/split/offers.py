@@ -33,7 +33,8 @@ class Charges(NamedTuple):
 class Candidates(NamedTuple):
     """[orderings, twins, slots, features]. A side's twin has the missing values on the left.
 
-    A multiway split stands in the first slot of its run, and the split of the missing values alone in the last of all.
+    A multiway split stands in the first slot of its run, and the split of the missing values alone in the last of all,
+    or with a rate of charge, in the last of the cuts by code.
     """
 
     gain: Array  # -inf where there is no split
@@ -81,7 +82,8 @@ def score_candidates(
         listed, charged = sides.list_sides(objective, search.method, cells), None
     else:
         listed, charged = _charged_sides(objective, search.method, cells, charges)
-    (left, is_valid, position), side = _place_missing(listed, cells, places_missing and not is_multiway)
+    has_rate = False if charges is None else runs.spread(charges.rate > 0)
+    (left, is_valid, position), side = _place_missing(listed, cells, places_missing and not is_multiway, has_rate)
 
     context = runs.spread(context._replace(multiway=None))._replace(multiway=is_multiway)
     scores = score(rule, left, runs.spread(cells.known if is_c45 else cells.total), context, runs.spread(bounds))
@@ -154,7 +156,7 @@ def _charged_sides(objective: Objective, method: int, cells: Cells, charges: Cha
     return jax.tree.map(lambda one, others: jnp.concatenate([one, *others]), free, paying)
 
 
-def _place_missing(listed: Sides, cells: Cells, has_twins: bool) -> tuple[Sides, Array]:
+def _place_missing(listed: Sides, cells: Cells, has_twins: bool, has_rate: Any) -> tuple[Sides, Array]:
     """The sides with an axis of twins, and where each has the missing values."""
     runs = cells.runs
     has_missing = cells.missing_sums.any(-1)
@@ -163,7 +165,8 @@ def _place_missing(listed: Sides, cells: Cells, has_twins: bool) -> tuple[Sides,
     if not has_twins:
         return Sides(left, is_valid, position), side
     is_twin = jnp.arange(2)[:, None, None] > 0
-    is_final = (jnp.arange(len(left)) == len(left) - 1)[:, None, None, None] & runs.is_last[:, None]
+    final = jnp.where(has_rate, 0, len(left) - 1)
+    is_final = (jnp.arange(len(left))[:, None, None, None] == final) & runs.is_last[:, None]
     is_alone = is_final & ~is_twin & runs.spread(has_missing & cells.known.any(-1))
     left = left + is_twin[..., None] * runs.spread(cells.missing_sums)
     placed = Sides(
