@@ -18,11 +18,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ID3Classifier
 
-MODELS = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier, ExtraTreeClassifier]
+MODELS = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier]
 BY_DESIGN = {"check_dtype_object": "an object column is nominal, so the error speaks of levels and not of numbers"}
 
 
-@parametrize_with_checks([make() for make in MODELS], expected_failed_checks=lambda _: BY_DESIGN)
+@parametrize_with_checks(
+    [make() for make in (*MODELS, ExtraTreeClassifier)], expected_failed_checks=lambda _: BY_DESIGN
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
