@@ -83,6 +83,7 @@ def scikit_learn(task: Task) -> Trainer:
 
 
 def our_explainer(model: Any, X: np.ndarray) -> Callable[[], np.ndarray]:
+    jaxtree.shap_values(model, X[:1])  # compiles, which could use up the time in which runs are repeated
     return lambda: jaxtree.shap_values(model, X)[0]
 
 

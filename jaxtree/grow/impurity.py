@@ -21,6 +21,7 @@ def impurities_of(objective: Objective, summary: Summary) -> np.ndarray:
     if isinstance(objective, Classes):
         return class_impurity(objective.criterion, summary.output, summary.weight)
     if isinstance(objective, Mean):
+        assert summary.deviation is not None
         return np.square(summary.deviation)
     return -np.square(summary.output[:, 0]) * (1 + objective.l2 / summary.weight)
 
