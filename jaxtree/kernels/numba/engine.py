@@ -115,7 +115,7 @@ class NumbaGrower:
         try:
             while not is_done:
                 before = work.n_made
-                is_done = take_turn(ctypes.addressof(work))
+                is_done = bool(take_turn(ctypes.addressof(work)))
                 on_nodes(work.n_made - before)
         except BaseException:
             self._spaces.counter("failure")[0] = STOPPED

@@ -5,7 +5,7 @@ import numpy as np
 from jaxtree.data.matrices import NARROW, SPARSE, WIDE
 from jaxtree.kernels.numba.columns import missing_bin
 from jaxtree.kernels.numba.cuts import BY_BIN, BY_CODE, family_of, position_of, side_of
-from jaxtree.kernels.numba.intrinsics import MARKS, atomic_add, atomic_swap, lowest_bit, nonzero_bits, pointer
+from jaxtree.kernels.numba.intrinsics import MARKS, Pointer, atomic_add, atomic_swap, lowest_bit, nonzero_bits, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import GROUP, Offer, Open, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
@@ -126,7 +126,7 @@ def search_features(work: Workspace, owner: Workspace, node: Open, _: int) -> in
 
 
 @helper
-def _tally(work: Workspace, node: Open, features: int, count: int) -> None:
+def _tally(work: Workspace, node: Open, features: Pointer, count: int) -> None:
     size = 0
     for at in range(0 if node.histogram else count):
         work.scratch.group[size] = work.table.place[features[at]]

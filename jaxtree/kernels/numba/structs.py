@@ -97,7 +97,7 @@ def _type_of(holds: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Reference, name: str) -> Any:  # type: ignore[override]
         field = reference.struct.fields.get(name)
         return field and _type_of(field.holds)
 

@@ -34,7 +34,10 @@ FEWEST_HISTOGRAM_ROWS = 64
 FULL_TILE = 256  # candidates: enough to fill the vectors, and few enough to stay in the first cache
 FIRST_NODES = 1 << 25  # the most that room is made for before a tree has shown that it needs more
 
-_give_way = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _give_way = ctypes.windll.kernel32.SwitchToThread
+else:
+    _give_way = ctypes.CDLL(None).sched_yield
 GIVE_WAY = ctypes.cast(_give_way, ctypes.c_void_p).value
 
 CARRIED = {
@@ -186,7 +189,7 @@ class Workspaces:
     def _make_tree(self, tree: Any) -> None:
         task, n_nodes = self._task, self._most_nodes()
         keeps_totals = task.objective.is_scaled or task.policy.monotonic is not None
-        has_categories = np.any(task.method != ORDERED)
+        has_categories = bool(np.any(task.method != ORDERED))
         n_categories = min(16 * self._layout.n_rows * self._room, n_nodes * self._layout.most_bins) * has_categories
         if self._room > 1:
             n_bytes = n_nodes * (ctypes.sizeof(state.Node.memory) + 8 * task.objective.n_channels)
