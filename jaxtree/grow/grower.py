@@ -15,6 +15,7 @@ from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import SQUARED_ERROR, Criterion
+from jaxtree.split.objectives import Totals
 from jaxtree.tree import Tree
 
 LeafPass = Callable[[Tree, Sample, np.ndarray], Tree]  # adds to a tree what only each row's leaf can tell
@@ -35,17 +36,30 @@ def grow(
     if settings.criterion.is_regression and settings.criterion != SQUARED_ERROR:
         passes = [partial(_with_divergence, data, settings.criterion), *passes]
     if not passes:
-        return [assemble(grown, task, data) for grown in grower.grow(samples, on_nodes)]
+        return [_bounded(assemble(grown, task, data), grown.totals) for grown in grower.grow(samples, on_nodes)]
 
     def grow_alone(sample: Sample) -> Tree:
         """A grower knows the rows' leaves in its last tree only."""
-        tree = assemble(grower.grow([sample], on_nodes)[0], task, data)
+        (grown,) = grower.grow([sample], on_nodes)
+        tree = assemble(grown, task, data)
         leaf_of_row = grower.leaf_of_row()
         for leaf_pass in passes:
             tree = leaf_pass(tree, sample, leaf_of_row)
-        return tree
+        return _bounded(tree, grown.totals)
 
     return [grow_alone(sample) for sample in samples]
+
+
+def _bounded(tree: Tree, totals: Totals) -> Tree:
+    """With each value clipped as monotonic constraints ask. This comes last, as impurities are of the true values."""
+    if np.isinf(totals.floor).all() and np.isinf(totals.ceiling).all():
+        return tree
+    value = tree.output[:, -1].clip(totals.floor, totals.ceiling)
+    if tree.output.shape[1] == 1:
+        return replace(tree, output=value[:, None])
+    class_rows = tree.rows_by_class()  # which the clipped shares would no longer tell
+    output = np.column_stack([1 - value, value])
+    return replace(tree, output=output, class_rows=tree.class_rows if class_rows is None else class_rows)
 
 
 def _with_divergence(

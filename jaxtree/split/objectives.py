@@ -6,8 +6,9 @@
     Newton      mass and moment, as packed    the Newton step         its own `newton_term`
 
 Where weighted rows must also be counted, the count is one more channel, the last. Gains within TIE_TOLERANCE × cost
-are tied. Values matter only under monotonic constraints: a split must have them in order and, but for Newton's, which
-are clipped, within the node's bounds.
+are tied. Values matter only under monotonic constraints: a split on a constrained feature must have them in order and,
+but for Newton's, which are clipped, within the node's bounds. Any other split is free, and the finished tree's values
+are clipped.
 
 A subset of many categories is charged by the node's *chance*: what one free parameter gains on average.
 
@@ -81,9 +82,6 @@ class Classes:
         counts = totals.sums[:, : self.n_classes]
         total = row_sums(counts)
         shares = counts / total[:, None]
-        if np.isfinite(totals.floor).any() or np.isfinite(totals.ceiling).any():
-            shares[:, 1] = shares[:, 1].clip(totals.floor, totals.ceiling)
-            shares[:, 0] = 1 - shares[:, 1]
         return Summary(total * unit_of(totals, self.is_scaled), shares, None)
 
 
@@ -104,8 +102,7 @@ class Mean:
     def summarise(self, totals: Totals) -> Summary:
         unit = unit_of(totals, self.weighting is Weighting.REAL)
         mass, mean, deviation = moments(totals, totals.sums[:, 0], totals.sums[:, 1], unit)
-        output = mean.clip(totals.floor, totals.ceiling)
-        return Summary(mass * unit, output[:, None], deviation * (1 / totals.target_scale))
+        return Summary(mass * unit, mean[:, None], deviation * (1 / totals.target_scale))
 
 
 @dataclass(frozen=True)

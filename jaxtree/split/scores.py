@@ -96,7 +96,7 @@ def score(
         return Scores(gain, is_allowed, information, None, None)
     values = [_value(objective, branch, context, bounds) for branch in branches]
     for value in values:
-        is_allowed &= (value >= bounds.floor) & (value <= bounds.ceiling)
+        is_allowed &= (bounds.direction == 0) | ((value >= bounds.floor) & (value <= bounds.ceiling))
     is_allowed &= is_monotonic(bounds.direction, values[0], values[-1])
     return Scores(gain, is_allowed, information, values[0], values[-1])
 

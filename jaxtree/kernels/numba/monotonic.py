@@ -39,14 +39,13 @@ def _value(one: int, other: int, shape: Shape) -> float:
 def forbid_disorder(work: Workspace, node: Open, feature: int, begin: int, end: int) -> int:
     tile, shape = work.tile, _shape_of(work, node)
     direction, floor, ceiling = work.rules.monotonic[feature], node.totals.floor, node.totals.ceiling
-    # Newton's values are clipped to the bounds, so only their order can be wrong.
-    if not direction and (work.rules.count_bits or (floor == -np.inf and ceiling == np.inf)):
+    if not direction:
         return 0
     ones, others, all_ones, all_others = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
-    gains, is_one_sided = tile.gains, tile.is_one_sided
+    gains = tile.gains
     for at in range(begin, end):
         left = _value(ones[at], others[at], shape)
-        right = left if is_one_sided else _value(all_ones - ones[at], all_others - others[at], shape)
+        right = _value(all_ones - ones[at], all_others - others[at], shape)
         is_within = (left >= floor) & (left <= ceiling) & (right >= floor) & (right <= ceiling)
         gains[at] = gains[at] if is_within & is_monotonic(direction, left, right) else -np.inf
     return 0
