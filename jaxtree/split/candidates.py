@@ -18,7 +18,7 @@ two; in regression, the target. With two classes or a target, that order holds t
 
 **Many categories.** Among many subsets some gain by chance alone, so a SUBSET column with a `charge_rate` tries:
 
-    1. the ORDERED sides of its codes, which pay nothing, and make an ordinal split;
+    1. the ORDERED sides of its codes, the missing values alone among them, which pay nothing and make an ordinal split;
     2. its SUBSET sides, whose gains are lowered by the `charge` of as many groups as it has occupied bins;
     3. if two or more bins have under RARE_ROWS rows, the same again with those pooled into one group, the last.
 
