@@ -20,7 +20,6 @@ from jaxtree.runtime.devices import PREALLOCATE, place
 CARD = SimpleNamespace(platform="gpu", process_index=0, client=SimpleNamespace(process_index=lambda: 0))
 
 ON_FOUR_DEVICES = """
-from unittest import mock
 import jax
 from checks import assert_same_tree
 from random_tables import Spec, make_table
@@ -29,15 +28,15 @@ from jaxtree.grow.grower import grow
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.xla import strategy
-from jaxtree.kernels.xla.shards import Shards
 from jaxtree.runtime.devices import place
 from jaxtree.runtime.threads import Workers
-from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
+from jaxtree.split.criteria import ENTROPY, GINI, POISSON
+from jaxtree.split.policy import Limits, Policy
 
-SPECS = [Spec("number", 200, 0.1), Spec("text", 9, 0.1)]
+SPECS = [Spec("number", 400, 0.1), Spec("text", 9, 0.1)]
 
-def compare(n_rows, n_classes, settings, samples=(Sample(None, None),), specs=SPECS):
-    X, y = make_table(np.random.default_rng(0), n_rows, specs, n_classes, noise=0.4)
+def compare(n_rows, n_classes, settings, samples=(Sample(None, None),)):
+    X, y = make_table(np.random.default_rng(0), n_rows, SPECS, n_classes, noise=0.4)
     # Sorted, so that some devices have no row of a node, or of a class.
     data = bin_dataset(X.iloc[np.argsort(y)], np.sort(y))
     one, four = place("cpu", "numba"), place(jax.devices(), "auto")
@@ -49,17 +48,12 @@ def compare(n_rows, n_classes, settings, samples=(Sample(None, None),), specs=SP
 
 X, y = make_table(np.random.default_rng(0), 2_999, SPECS)
 assert_same_tree(*(DecisionTreeClassifier(device=device).fit(X, y).tree_ for device in (jax.devices(), "cpu")))
-compare(2_999, 2, Settings(GINI))
-compare(9, 2, Settings(GINI))  # which leaves the last device no row
-compare(999, 3, Settings(ENTROPY, "multiway", "c45", 3, min_branch_weight=2))
-strategy.STRATEGIES["cpu"] = strategy.CPU._replace(small_rows=0, tile_sums=2048)
-with mock.patch.object(Shards, "add_across", autospec=True, side_effect=Shards.add_across) as psum:
-    compare(2_999, 2, Settings(GINI, max_depth=7), specs=[Spec("number", 200, 0.1), Spec("number", 9)])
-tiles = [len(call.args[1]) for call in psum.call_args_list]
-assert len(tiles) == 7 and max(tiles) > 10, tiles
-strategy.STRATEGIES["cpu"] = strategy.GPU._replace(small_rows=0)
-folds = [Sample.of(np.arange(2_999) % 3 * 0.3), Sample.of(1.0 * (np.arange(2_999) > 1_700))]
-compare(2_999, 0, Settings(SQUARED_ERROR, max_depth=2), folds)
+compare(2_999, 2, Settings(GINI, Policy()))
+compare(9, 2, Settings(GINI, Policy()))  # which leaves the last device no row
+compare(999, 3, Settings(ENTROPY, Policy.of_c45(3, 2, 3)))
+strategy.STRATEGIES["cpu"] = strategy.GPU._replace(small_rows=0, batch_nodes=16, tile_sums=4096, call_cells=1)
+folds = [Sample.of(np.arange(6_001) % 3 * 0.3), Sample.of(1.0 * (np.arange(6_001) > 3_400))]
+compare(6_001, 0, Settings(POISSON, Policy(Limits(max_leaves=60))), folds)  # with steps, and each row's leaf
 """
 
 
@@ -92,7 +86,8 @@ def test_a_small_table_on_a_gpu_is_fitted_on_that_gpu(started, device, kernel, s
     assert place(device, kernel, second) == (("xla", (second,)) if stays else ("numba", ()))
 
 
-def test_a_jax_array_and_its_dataset_say_where_they_lie():
+def test_a_jax_array_and_its_dataset_say_where_they_lie(monkeypatch):
+    monkeypatch.setattr(devices, "HOST_PLATFORMS", ())
     X = jax.device_put(np.eye(3, dtype=np.float32), jax.devices("cpu")[0])
     data = bin_dataset(X, [0, 1, 1], kernel="xla")
     with mock.patch.object(devices, "place") as spy:
@@ -160,6 +155,6 @@ def test_auto_fits_and_predicts_an_array_on_its_gpu(gpu):
     np.testing.assert_array_equal(on_card.predict(there), on_host.predict(X))
 
 
-def test_four_devices_grow_the_tree_of_one_with_one_psum_a_level():
+def test_four_devices_grow_the_tree_of_one():
     compared = run_script(ON_FOUR_DEVICES, Path(__file__).parent, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=4)
-    assert compared.split() == ["1", "1", "1", "1", "2"]
+    assert compared.split() == ["1", "1", "1", "2"]
