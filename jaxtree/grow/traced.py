@@ -125,7 +125,7 @@ def _grow(
     if isinstance(objective, Mean):
         output = mean_moments(objective, unlifted(totals))[1]
     else:
-        output = totals.sums[:, : objective.n_classes] / weight[:, None]
+        output = totals.sums[:, : objective.n_channels - objective.counts_rows] / weight[:, None]
     if objective.weighting is Weighting.REAL:
         weight /= unlifted(totals).weight_scale
     is_split = tests.n_branches > 0

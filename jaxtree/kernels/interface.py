@@ -65,6 +65,7 @@ class Splits(NamedTuple):
     feature: np.ndarray
     side: np.ndarray  # of the missing values; see split/candidates.py
     position: np.ndarray  # of an ordered split: the node's last bin on the left. In a column with steps, a code.
+    # Under MISSING_ALONE any later one will do, short of the missing one.
     above: np.ndarray  # its first bin or code on the right, or the missing one. In another bin, any step will do.
     n_categories: np.ndarray  # that the node has, if it is split by them and not by order
     category: np.ndarray  # int32: those of each node in turn, ascending

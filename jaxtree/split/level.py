@@ -147,9 +147,13 @@ def level_scores(
     cells = Cells.of(runs, in_runs(histograms), in_runs(bins), missing, total, search.may_miss)
     found, _ = score_candidates(rule, search, cells, context)
     ordering = orderings(rule.objective, search.method, False).clip(0)[:, None, None, None]
-    names = found.position, jnp.broadcast_to(ordering, found.gain.shape), found.side
-    gain = by_node(found.gain) * context.unit[..., None]
-    return LevelScores(gain, *map(by_node, names), tolerance(rule, total, context) * context.unit)
+    return LevelScores(
+        gain=by_node(found.gain) * context.unit[..., None],
+        position=by_node(found.position),
+        ordering=by_node(jnp.broadcast_to(ordering, found.gain.shape)),
+        side=by_node(found.side),
+        tolerance=tolerance(rule, total, context) * context.unit,
+    )
 
 
 def best_splits(scores: LevelScores, *, per_feature: bool = False) -> BestSplits:

@@ -116,17 +116,28 @@ def best_offers(
         turn = jnp.arange(n_orderings * n_slots * n_twins, dtype=jnp.int32).reshape(n_orderings, n_slots, n_twins, 1)
         is_tied = found.gain >= runs.spread(gain - tolerance)
         winner = runs.min(jnp.where(is_tied, turn.swapaxes(1, 2), turn.size).min((0, 1)))
-    ordering, slot, twin = winner // (n_slots * n_twins), winner // n_twins % n_slots, winner % n_twins
+    ordering, slot, twin = jnp.unravel_index(winner, (n_orderings, n_slots, n_twins))
     best = jax.tree.map(lambda array: take(array, ordering, twin, slot, jnp.arange(n_features)), found)
     ordering = take(jnp.asarray(sides.orderings(objective, search.method, search.is_charged)), ordering)
 
     first, last = extent(objective, cells)
-    position = best.position
-    is_above = sides.occupied(objective, cells) & (cells.bins > runs.spread(position))
+    is_above = sides.occupied(objective, cells) & (cells.bins > runs.spread(best.position))
     above = runs.min(jnp.where(is_above, cells.bins, runs.spread(cells.missing)))
     n_categories = 0 if search.method == ORDERED else sides.count(objective, cells) * (ordering != sides.BY_CODE)
-    values = (0.0 if value is None else value for value in (best.information, best.left_value, best.right_value))
-    return Offers(gain, *values, 0, ordering, position, above, best.side, n_categories, first, last)
+    return Offers(
+        gain=gain,
+        information=0 if best.information is None else best.information,
+        left_value=0 if best.left_value is None else best.left_value,
+        right_value=0 if best.right_value is None else best.right_value,
+        n_allowed=0,
+        ordering=ordering,
+        position=best.position,
+        above=above,
+        side=best.side,
+        n_categories=n_categories,
+        first=first,
+        last=last,
+    )
 
 
 def extent(objective: Objective, cells: Cells) -> tuple[Array, Array]:

@@ -88,7 +88,7 @@ def score(
     is_allowed = jnp.isfinite(gain)
     for branch in branches:
         is_allowed &= _is_enough(objective, branch, context)
-    information = None
+    information: Any = None
     if rule.choice is not Choice.GAIN:
         whole = jnp.maximum(context.weight / context.unit, node.weight)
         information = sum(gains.information(whole, branch.weight, node.weight) for branch in branches)

@@ -174,7 +174,7 @@ def _every_subset(objective: Objective, cells: Cells) -> Sides:
     bit = jnp.where(occupied(objective, cells), rank(objective, cells), MASK_BITS)
     by_bit = jnp.zeros((MASK_BITS, len(runs.start), *cells.sums.shape[1:]), cells.sums.dtype)
     by_bit = by_bit.at[bit, runs.owner[:, None], jnp.arange(bit.shape[1])].add(cells.sums, mode="drop")
-    left = sum((mask[..., None] >> at & 1) * runs.spread(by_bit[at]) for at in range(MASK_BITS))
+    left: Any = sum((mask[..., None] >> at & 1) * runs.spread(by_bit[at]) for at in range(MASK_BITS))
     n_masks = 1 << (count(objective, cells).clip(1, EXHAUSTIVE_CATEGORIES) - 1)
     return Sides(left, mask < runs.spread(n_masks), mask)
 

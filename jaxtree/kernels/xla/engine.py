@@ -27,7 +27,7 @@ from jaxtree.split.scales import Scale
 SMALL_FEATURES = 128
 HASTY_CELLS = 1 << 17  # a table of up to so many takes longer to compile for than to grow
 
-_STATE = State(OWN, SHARED, SHARED, SHARED, SHARED)
+_STATE = State._make(OWN if name == "own" else SHARED for name in State._fields)
 begin = Program(growth.begin, takes=(SHARED, OWN, OWN), gives=_STATE)
 advance = Program(growth.advance, takes=(SHARED, OWN, _STATE, SHARED, SHARED, SHARED), gives=_STATE, donates=(2,))
 finish = Program(growth.finish, takes=(_STATE,), gives=(SHARED, OWN))
@@ -47,7 +47,8 @@ class XlaEngine:
         is_small = height <= self.strategy.small_rows and n_features <= SMALL_FEATURES
         self.is_hasty = height * n_features <= HASTY_CELLS
 
-        bins, dense = data.bins, data.dense
+        bins = data.bins
+        dense = data.dense
         place = bins.place
         step_place = np.full(n_features, NO_STEPS)
         step_place[bins.stepped] = np.arange(len(bins.stepped))
@@ -82,12 +83,12 @@ class XlaGrower:
         columns = self._engine.columns
         levels_per_call = max(1, self._plan.strategy.call_cells // (columns.n_rows * columns.n_features))
         sampled = self._sampled(sample)
-        randomness = np.uint64(sample.seed), Scale(*map(np.float64, sample.scale))
+        seed_and_scale = np.uint64(sample.seed), Scale(*map(np.float64, sample.scale))
         state = self._run(begin, self._facts, *sampled)
         n_told = stop_depth = 0
         while True:
             stop_depth += levels_per_call
-            state = self._run(advance, self._facts, rows, state, *randomness, np.int64(stop_depth))
+            state = self._run(advance, self._facts, rows, state, *seed_and_scale, np.int64(stop_depth))
             n_done, needed = wait((state.growth.n_done, state.needed))
             if np.greater(needed, self._plan.capacity).any():
                 del state
@@ -151,7 +152,8 @@ def on_host(tree: DeviceTree, objective: Objective, scale: Scale) -> Grown:
 
 def _in_shared_shapes(dense: DenseBins, width: int) -> DenseBins:
     """All the columns as wide ones, so that the programs of one small table serve many others."""
-    narrow, wide, steps = map(np.asarray, dense)
+    with exact():
+        narrow, wide, steps = map(np.asarray, dense)
     wide = padded(np.hstack([narrow, wide], dtype=np.uint32), width, axis=1)
     return DenseBins(narrow[:, :0], wide, padded(steps, width, axis=1) if steps.shape[1] else steps)
 

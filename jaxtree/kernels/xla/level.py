@@ -182,6 +182,7 @@ def _tests(work: Work, growth: Growth, feature: Array, offer: Offers, is_split: 
     has_own_branch = (offer.side != NONE_MISSING) & (work.plan.rule.choice is not Choice.C45)
     n_branches = jnp.where(take(work.facts.method, feature) == MULTIWAY, offer.n_categories + has_own_branch, 2)
     fields = jnp.stack([n_branches, feature, offer.side, offer.position, offer.above, offer.n_categories]) * is_split
-    counts = fields[::5]
-    first_child, first_category = lax.cumsum(counts, 1) - counts
-    return Tests(*fields, growth.n_nodes + first_child, growth.n_categories + first_category)
+    n_branches, *_, n_categories = fields
+    first_child = growth.n_nodes + lax.cumsum(n_branches) - n_branches
+    first_category = growth.n_categories + lax.cumsum(n_categories) - n_categories
+    return Tests._make([*fields, first_child, first_category])

@@ -126,10 +126,11 @@ def _extremes(work: Work, ranges: Ranges) -> tuple[Array, Array, Array]:
     has_target = isinstance(work.plan.objective, Mean)
     keys = work.combined(_reduce(work, ranges, terms, 3, np.int64, least=True), lax.pmin)
     lowest, highest, heaviest = from_keys(keys * np.array([1, -1, -1])).T
-    zeros = jnp.zeros_like(lowest)
-    return *(
-        (lowest, highest) if has_target else (zeros, zeros)
-    ), zeros + LIFT if work.entries.weight is None else heaviest
+    if not has_target:
+        lowest = highest = jnp.zeros_like(heaviest)
+    if work.entries.weight is None:
+        heaviest = jnp.full_like(lowest, LIFT)
+    return lowest, highest, heaviest
 
 
 def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tuple[Array, dict[str, Array]]:

@@ -148,7 +148,7 @@ def _offers(
 ) -> Offers:
     """Of a tile's nodes and their `features`."""
     rule, facts = work.plan.rule, work.facts
-    own = jax.tree.map(lambda field: take(field, node)[:, None], batch._replace(jobs=None))
+    own = jax.tree.map(lambda field: take(field, node)[:, None], batch)
     context = own.context
     if rule.choice is Choice.C45:
         known = weight_of(rule.objective, cells.known) * context.unit

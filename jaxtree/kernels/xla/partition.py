@@ -55,7 +55,8 @@ class Moves(NamedTuple):
             return bits.goal(ends // WORD, ends % WORD, (branch >> number) & 1)
 
         ends = jnp.stack([parent.start, parent.start + parent.size])
-        ends = ends if self.copied is None else take(self.copied, ends).astype(jnp.int32)
+        if self.copied is not None:
+            ends = take(self.copied, ends).clip(max=len(self.copied) - 1).astype(jnp.int32)
         start, stop = lax.fori_loop(jnp.int32(0), jnp.int32(self.n_passes), one_pass, ends)
         return Ranges(start, stop - start)
 

@@ -23,12 +23,13 @@ LEAST_SLOTS = 2 * NARROW_SLOTS  # of a tile, so that it holds two siblings
 SLOTS_PER_NODE = 16  # a tile holds at most one node for so many slots
 SMALL_WIDTH = 4  # the features of a tile, in a small table or where they are nominal
 BATCH_PAIRS = 64  # features for each of the strategy's `batch_nodes`. With more, a batch has fewer nodes.
+BATCH_SLOTS = 4  # of a tile for each of them, unless one column needs more
 KEPT_ROWS = 256  # a smaller node is accumulated sooner than subtracted
 USUAL_NODES = 1 << 16  # the capacity of any tree that cannot outgrow it, so that depths share a program
 LEAST_CATEGORIES = 1 << 14
 FIRST_BYTES = 1 << 28  # of the nodes of a tree, until it proves larger
 NODE_BYTES = 160  # at most, but for the sums
-ENTRY_BYTES = 96  # with the copies that partitioning makes
+ENTRY_BYTES = 128  # with the copies that partitioning makes
 
 
 class Columns(NamedTuple):
@@ -68,9 +69,9 @@ class Group(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    nodes: int
-    categories: int  # of all the nominal splits
-    entries: int  # on each device
+    nodes: Any
+    categories: Any  # of all the nominal splits
+    entries: Any  # on each device
 
     def n_bytes(self, objective: Objective) -> int:
         return self.nodes * (NODE_BYTES + 8 * objective.n_channels) + 8 * self.categories + ENTRY_BYTES * self.entries
@@ -175,7 +176,7 @@ def _tile_shape(
     n_blocks = -(-wanted // max(1, n_cells // least))
     width = -(-wanted // n_blocks)
     fitting = size_class(n_cells // width + 1, 1, 2) // 2
-    return max(least, min(fitting, 4 * LEAST_SLOTS * strategy.batch_nodes // 512)), width
+    return max(least, min(fitting, BATCH_SLOTS * strategy.batch_nodes)), width
 
 
 def _batch_nodes(groups: tuple[Group, ...], columns: Columns, strategy: Strategy, capacity: Capacity) -> int:

@@ -46,10 +46,10 @@ class Sharding:
 
     def put(self, values: Any) -> Array:
         """An OWN array, from NumPy's or JAX's with an item for each of this process's rows."""
-        if isinstance(values, Array) and values.devices() == {self.target} and self.target.platform != "cpu":
+        if isinstance(values, Array) and values.devices() == {self.target}:
             return values if len(values) == self.height else _pad(self.height, values, on=self.target)
-        values = np.asarray(values)
         with exact():
+            values = np.asarray(values)
             parts = [jax.device_put(self._part(values, at), device) for at, device in enumerate(self._local)]
             if self.n_devices == 1:
                 return parts[0]

@@ -181,8 +181,8 @@ def _terms(work: Work, jobs: Jobs, entries: Entries, node: Array) -> list[Array]
 def _add(work: Work, sums: Array, bins: Array, first_slot: Any, is_real: Array, terms: list[Array]) -> Array:
     channels, amounts = terms
     starts = jnp.where(is_real, first_slot * sums.shape[-1] + channels, sums.size)
-    flat = (array.reshape(len(array), -1) for array in (bins, starts, amounts))
-    return accumulate(sums, *flat, work.plan.strategy.one_scatter)
+    bins, starts, amounts = (array.reshape(len(array), -1) for array in (bins, starts, amounts))
+    return accumulate(sums, bins, starts, amounts, work.plan.strategy.one_scatter)
 
 
 def _subtract(kin: Kin, node: Array, runs: Runs, sums: Array, store: Array) -> tuple[Array, Array]:
