@@ -9,8 +9,9 @@ import joblib
 
 from bench.compare import compare
 from bench.measures import Bench
+from bench.pages import DOCS, publish
 from bench.race import race
-from bench.report import as_line, as_markdown, as_text, draw
+from bench.report import as_line, as_text
 from bench.results import Results
 from bench.scores import scores
 from bench.streaming import streaming
@@ -18,6 +19,7 @@ from bench.workloads import load_workloads
 from jaxtree.runtime.devices import first_gpu, local_devices
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 SCALE = click.FloatRange(0, min_open=True)
 seed_option = click.option("--seed", default=0, help="Draws fresh tables and held-out rows.")
 scale_option = click.option("--scale", default=1.0, type=SCALE, help="Multiplies rows.")
@@ -26,7 +28,7 @@ output_option = click.option("-o", "--output", type=FILE, help="The JSON file; b
 
 @click.command(epilog="Also: python -m bench report | compare | gpu | kernels | scores | streaming. Each takes --help.")
 @click.argument("names", nargs=-1)
-@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The real tables' folder.")
+@click.option("--data", type=FOLDER, help="The real tables' folder.")
 @click.option("--peers/--no-peers", default=True, help="With --no-peers, run only jaxtree's side.")
 @click.option("--threads", default=joblib.cpu_count, type=click.IntRange(1), help="For everyone; by default all cores.")
 @click.option("--list", "listing", is_flag=True, help="Name the workloads, and run none.")
@@ -54,19 +56,18 @@ def main(names, data, peers, threads, listing, seed, scale, output):
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("-o", "--output", type=FILE, help="The Markdown file; by default beside the first JSON file.")
-@click.option("--chart", type=FILE, help="The chart; by default a PNG beside the Markdown file.")
-def report(files, output, chart):
-    """Write a race's Markdown tables and its chart. The rows of later FILES replace those of the same name."""
+@click.option("--docs", default=DOCS, type=FOLDER, help="The folder of the two pages; by default the clone's docs.")
+def report(files, docs):
+    """Put a race's tables and chart into the manual. The rows of later FILES replace those of the same name."""
     runs = [json.loads(file.read_text("utf-8")) for file in files]
     if any((run["hardware"], run["settings"]) != (runs[0]["hardware"], runs[0]["settings"]) for run in runs):
         raise click.UsageError("These runs differ in their hardware or settings, so they cannot share a table.")
     run = runs[-1] | {"rows": list({row["name"]: row for run in runs for row in run["rows"]}.values())}
-    output = output or files[0].with_suffix(".md")
-    chart = chart or output.with_suffix(".png")
-    output.write_text(as_markdown(run), "utf-8")
-    draw(run, chart)
-    click.echo(f"Wrote {output} and {chart}")
+    try:
+        written = publish(run, docs)
+    except (FileNotFoundError, ValueError) as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"Wrote {', '.join(map(str, written))}")
 
 
 @click.command()

@@ -8,6 +8,8 @@ from bench.tasks import Task
 
 SCORE_MARGIN = 0.01
 LOSS_MARGIN = 0.01
+CELL_BYTES = 3.5  # bins take up to 3: one by row, one by column, and one for the step
+ROW_BYTES = 32
 HISTOGRAM_BYTES = 512e6
 SEVERAL_TREES = {"lightgbm-each-class"}  # raced for time, but no one tree is held to its score
 
@@ -42,7 +44,8 @@ def memory_growth(ours: Entry, baseline: Entry, _: Task) -> float:
 def memory_share(ours: Entry, _: Entry, task: Task) -> float:
     """Peak memory as a share of the promised bound."""
     rows, features = task.table.X.shape
-    return ours["peak_bytes"] / (1.5 * rows * features + 32 * rows + HISTOGRAM_BYTES + ours["tree_bytes"])
+    bound = CELL_BYTES * rows * features + ROW_BYTES * rows + HISTOGRAM_BYTES + ours["tree_bytes"]
+    return ours["peak_bytes"] / bound
 
 
 def serial_share(ours: Entry, one_thread: Entry, task: Task) -> float:

@@ -6,10 +6,14 @@ from typing import Any
 from bench.figures import FIGURES
 
 Row = dict[str, Any]
+Run = dict[str, Any]
 
 WORSE = "†"
-KEY = f"tick: target; orange: missed; {WORSE} a peer of lower score"
-MET, MISSED = "#2a78b5", "#d9822b"
+SCORES_KEY = f"Held-out accuracy or R² is in brackets, and {WORSE} marks a clearly lower score."
+RATIOS_KEY = f"A ratio marked {WORSE} is to a still faster peer with such a score."
+CHART_KEY = "A tick marks the target, and an orange bar has missed it"
+MET = "#2a78b5"
+MISSED = "#d9822b"
 
 
 def duration(seconds: float) -> str:
@@ -42,46 +46,86 @@ def as_text(row: Row) -> str:
     return "\n".join(lines + [f"    {note}" for note in _notes(row)])
 
 
-def as_markdown(run: dict[str, Any]) -> str:
-    machine, rows = run["hardware"], [row for row in run["rows"] if "ours" in row]
-    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
-    settings = ", ".join(f"{name} {value}" for name, value in run["settings"].items())
+def headline_table(run: Run, headlines: list[Row]) -> str:
+    """A few of the run's rows, and the verdict on all of them, so that the choice of rows hides no loss."""
+    return _paragraphs(
+        _table([_headline(row) for row in headlines if "ours" in row]),
+        f"{SCORES_KEY} {RATIOS_KEY}",
+        _unmeasured(headlines),
+        _verdict(run["rows"]),
+        _conditions(run),
+    )
+
+
+def full_tables(run: Run) -> str:
+    rows = [row for row in run["rows"] if "ours" in row]
     notes = list(dict.fromkeys(note for row in rows for note in _notes(row)))
-    parts = [
-        f"{machine['cpu']}, {machine['cores']} cores, {machine['memory_gib']} GiB, {machine['system']}; {settings}; "
-        f"{run['date']}. {versions}.",
+    return _paragraphs(
+        _conditions(run),
+        "## Against the peers",
         _table([_summary(row, notes) for row in rows]),
-        f"Held-out accuracy or R² is in brackets. {WORSE} marks a clearly lower score. "
-        f"A ratio is to the contestant in bold, and one marked {WORSE} is to a faster peer with such a score.",
+        f"{SCORES_KEY} The result is against the contestant in bold. {RATIOS_KEY}",
         "\n".join(f"{number}. {note}" for number, note in enumerate(notes, 1)),
-        "\n".join(f"- {row['title']}: {row.get('skipped', 'failed')}." for row in run["rows"] if "ours" not in row),
+        _unmeasured(run["rows"]),
+        "## Stages and peak memory",
+        "A first fit includes whatever the process still had to compile or load. The stages are the fastest fit's.",
         _table([{"Workload": row["title"]} | _details(row["ours"]) for row in rows if _is_plain_fit(row)]),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    )
 
 
-def draw(run: dict[str, Any], path: Path) -> None:
+def draw(rows: list[Row], path: Path) -> None:
     """A bar for each ratio to a peer, with a tick at its target."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullLocator
 
-    rows = [row for row in run["rows"] if row["figure"] == "speedup" and "value" in row][::-1]
-    figure = Figure((9, 1.2 + 0.22 * len(rows)), layout="constrained")
+    rows = [row for row in reversed(rows) if _is_ratio(row)]
+    figure = Figure((9, 1.2 + 0.32 * len(rows)), layout="constrained")
     axes = figure.subplots()
     colours = [MISSED if row["met"] is False else MET for row in rows]
-    axes.barh(range(len(rows)), [row["value"] - 1 for row in rows], 0.7, left=1, color=colours)
+    axes.barh(range(len(rows)), [row["value"] - 1 for row in rows], 0.65, left=1, color=colours)
     for place, row in enumerate(rows):
         end = max(row["value"], row["at_least"] or 1)
-        label = _figure(row) + _regardless(row)
-        axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center", size=8)
+        axes.annotate(f"{_figure(row)} {row['against']}", (end, place), (5, 0), textcoords="offset points", va="center")
         if row["at_least"]:
             axes.vlines(row["at_least"], place - 0.45, place + 0.45, color="black")
     axes.axvline(1, color="grey", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [row["title"] for row in rows], size=8)
-    axes.set(xscale="log", xlabel=f"Times as fast as the fastest peer of the same score\n{KEY}")
+    axes.set_yticks(range(len(rows)), [row["title"] for row in rows])
+    axes.set(xscale="log", xlabel=f"Times as fast as the fastest peer of the same score\n{CHART_KEY}")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.margins(x=0.15, y=0.01)
+    axes.margins(x=0.05, y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
+
+
+def _conditions(run: Run) -> str:
+    machine = "{cpu}, {cores} cores, {memory_gib} GiB, {system}".format(**run["hardware"])
+    settings = ", ".join(f"{name} {value}" for name, value in run["settings"].items())
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    return f"Measured on {run['date']}: {machine}; {settings}; {versions}."
+
+
+def _verdict(rows: list[Row]) -> str:
+    verdicts = [row.get("met") for row in rows]
+    counts = f"Targets over the whole run: {verdicts.count(True)} met, {verdicts.count(False)} missed."
+    losses = [f"{row['title']} ({_figure(row)})" for row in rows if _is_ratio(row) and row["value"] < 1]
+    return f"{counts} A peer is faster in: {'; '.join(losses)}." if losses else counts
+
+
+def _unmeasured(rows: list[Row]) -> str:
+    return "\n".join(f"- {row['title']}: {row.get('skipped', 'failed')}." for row in rows if "ours" not in row)
+
+
+def _headline(row: Row) -> dict[str, str]:
+    peer = row["against"]
+    return {
+        "Workload": row["title"],
+        "jaxtree": _time_and_score(row["ours"]),
+        "Fastest peer": f"{peer} {_time_and_score(row['others'][peer])}" if peer else "",
+        "Times as fast": _result(row),
+        "Target": _target(row),
+    }
 
 
 def _summary(row: Row, notes: list[str]) -> dict[str, str]:
@@ -93,9 +137,13 @@ def _summary(row: Row, notes: list[str]) -> dict[str, str]:
         "Workload": row["title"] + "".join(f" <sup>{notes.index(note) + 1}</sup>" for note in _notes(row)),
         "jaxtree": _time_and_score(row["ours"]),
         "Others": ", ".join(others),
-        "Result": _figure(row) + _regardless(row) if "value" in row else "",
+        "Result": _result(row),
         "Target": _target(row),
     }
+
+
+def _is_ratio(row: Row) -> bool:
+    return row["figure"] == "speedup" and "value" in row
 
 
 def _is_plain_fit(row: Row) -> bool:
@@ -122,6 +170,10 @@ def _figure(row: Row) -> str:
     return FIGURES[row["figure"]].format.format(row["value"])
 
 
+def _result(row: Row) -> str:
+    return _figure(row) + _regardless(row) if "value" in row else ""
+
+
 def _regardless(row: Row) -> str:
     """The ratio to a still faster peer that scores lower, if there is one."""
     fastest = min(row["others"].values(), key=lambda entry: entry["seconds"], default=None)
@@ -140,6 +192,10 @@ def _target(row: Row) -> str:
 
 def _notes(row: Row) -> list[str]:
     return [*filter(None, [row["note"]]), *(f"{name} is not installed, and was left out." for name in row["absent"])]
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _table(rows: list[dict[str, str]]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from bench.tables import Spec
 
 CONFIG = Path(__file__).parents[1] / "configs" / "bench.toml"
-NOT_INHERITED = {"title", "at_least", "at_most"}
+NOT_INHERITED = {"title", "at_least", "at_most", "headline"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Workload:
     at_least: float | None = None
     at_most: float | None = None
     note: str = ""  # about the peers, and inherited with them
+    headline: bool = False  # shown in the manual's short table and its chart
 
 
 def load_workloads(patterns: tuple[str, ...] = (), path: Path = CONFIG) -> list[Workload]:

@@ -1,6 +1,7 @@
 """The benchmark measures what it says, at tiny sizes. No test looks at how long anything took."""
 
 import json
+import shutil
 import threading
 from dataclasses import replace
 
@@ -11,8 +12,8 @@ from click.testing import CliRunner
 
 import jaxtree
 from bench import __main__ as cli
-from bench import compare, figures, gpu, kernels, meters, processes, report
-from bench.contestants import CONTESTANTS
+from bench import compare, figures, gpu, kernels, meters, pages, processes, report
+from bench.contestants import CONTESTANTS, EXPLAINERS
 from bench.measures import MEASURES, Bench
 from bench.race import race
 from bench.tables import Spec, make_table
@@ -47,7 +48,8 @@ def fit(name, table, depth=None, leaves=0):
 def test_every_workload_names_things_that_exist():
     for workload in load_workloads():
         assert workload.measure in MEASURES and workload.figure in figures.FIGURES
-        assert {workload.ours, *workload.peers} <= set(CONTESTANTS)
+        known = EXPLAINERS if workload.measure == "explain" else CONTESTANTS
+        assert {workload.ours, *workload.peers} <= set(known)
         assert workload.peers or workload.figure != "speedup"
         assert workload.at_least is None or workload.at_most is None
 
@@ -55,11 +57,12 @@ def test_every_workload_names_things_that_exist():
 def test_like_passes_on_settings_but_no_target(tmp_path):
     path = tmp_path / "bench.toml"
     path.write_text(
-        'a = { title = "A", rows = 7, at_least = 3, params = { max_bins = "none" } }\n'
+        'a = { title = "A", rows = 7, at_least = 3, headline = true, params = { max_bins = "none" } }\n'
         'b = { like = "a", title = "B", classes = 0, baseline = { rows = 2 } }'
     )
     (b,) = load_workloads(("b",), path)
     assert (b.table.rows, b.params, b.at_least, b.estimator) == (7, {"max_bins": None}, None, "DecisionTreeRegressor")
+    assert not b.headline
     assert b.baseline.table == Spec(rows=2, classes=0)
 
 
@@ -148,7 +151,14 @@ def test_workload_gives_a_figure(name):
     assert row_of(name)["value"] > 0
 
 
-def test_a_race_writes_json_and_then_a_report(tmp_path):
+@pytest.fixture
+def docs(tmp_path):
+    for name in "performance.md", "performance-all.md":
+        shutil.copy(pages.DOCS / name, tmp_path)
+    return tmp_path
+
+
+def test_a_race_writes_json_and_then_a_report(tmp_path, docs):
     path = tmp_path / "run.json"
     result = run(cli.main, "small-1k", "memory-full", "adult", "--scale", 0.001, "--seed", 3, "-o", path)
     assert result.exit_code == 0 and "skipped: needs --data DIR with adult.parquet" in result.output
@@ -158,9 +168,52 @@ def test_a_race_writes_json_and_then_a_report(tmp_path):
     assert memory["met"] and {"bin", "grow"} <= set(small["ours"]["stages"])
     assert small["value"] == small["others"][small["against"]]["seconds"] / small["ours"]["seconds"]
 
-    assert run(cli.report, path).exit_code == 0
-    assert f"**{small['against']}**" in path.with_suffix(".md").read_text("utf-8")
-    assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert run(cli.report, path, "--docs", docs).exit_code == 0
+    assert f"**{small['against']}**" in (docs / "performance-all.md").read_text("utf-8")
+
+
+def made_up_row(name, speedup, at_least):
+    row = {"name": name, "title": name, "figure": "speedup", "at_least": at_least, "at_most": None, "note": ""}
+    row |= {"ours": {"seconds": 1.0}, "others": {"lightgbm": {"seconds": speedup}}, "against": "lightgbm"}
+    return row | {"absent": [], "value": speedup, "met": speedup >= at_least}
+
+
+def made_up_run(path, *rows):
+    hardware = {"cpu": "Some CPU", "cores": 2, "memory_gib": 8, "system": "Linux"}
+    head = {"date": "2000-01-01", "settings": {"seed": 0}, "hardware": hardware, "versions": {"jaxtree": "1"}}
+    path.write_text(json.dumps(head | {"rows": rows}))
+    return path
+
+
+def test_a_report_shows_the_headlines_hides_no_loss_and_keeps_the_prose(docs):
+    short, full = docs / "performance.md", docs / "performance-all.md"
+    short.write_text(f"Before.\n{pages.BEGIN}\nstale\n{pages.END}\nAfter.\n")
+    rows = [made_up_row("tall-1m-d8", 20, 16), made_up_row("growth-d8", 1.5, 2.5), made_up_row("small-1k", 0.5, 1.5)]
+    skipped = {"name": "covertype-full", "title": "covertype", "figure": "speedup", "skipped": "needs --data"}
+    path = made_up_run(docs / "run.json", *rows, skipped)
+
+    assert run(cli.report, path, "--docs", docs).exit_code == 0
+    text = short.read_text("utf-8")
+    assert text.startswith("Before.\n") and text.endswith("\nAfter.\n") and "stale" not in text
+    assert "| tall-1m-d8 | 1 s | lightgbm 20 s | 20x | ≥ 16x, met |" in text
+    assert "| growth-d8 | 1 s | lightgbm 1.5 s | 1.5x | ≥ 2.5x, missed |" in text
+    assert "| small-1k" not in text and "| small-1k" in full.read_text("utf-8")
+    assert "1 met, 2 missed. A peer is faster in: small-1k (0.5x)." in text
+    assert "- covertype: needs --data." in text
+    assert (docs / pages.CHART).read_bytes().startswith(b"\x89PNG")
+
+    later = made_up_run(docs / "later.json", made_up_row("tall-1m-d8", 30, 16))
+    run(cli.report, path, later, "--docs", docs)
+    assert short.read_text("utf-8") == text.replace("20 s | 20x", "30 s | 30x")
+
+
+def test_a_report_writes_nothing_if_a_page_has_no_markers(docs):
+    (docs / "performance-all.md").write_text("Only prose.")
+    path = made_up_run(docs / "run.json", made_up_row("tall-1m-d8", 20, 16))
+    before = {file: file.read_bytes() for file in docs.iterdir()}
+    result = run(cli.report, path, "--docs", docs)
+    assert result.exit_code == 1 and pages.BEGIN in result.output
+    assert {file: file.read_bytes() for file in docs.iterdir()} == before
 
 
 def test_a_failed_workload_fails_the_run_and_spares_the_others(tmp_path, monkeypatch):
