@@ -21,8 +21,8 @@ def shap_values(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | float]:
     """What each feature adds to each row's prediction, and the `base` that it is added to.
 
     The values are [rows, features], or [rows, features, classes]. `base + values.sum(1)` is what `predict` gives for
-    a regressor, and `predict_proba` for a classifier. They are exact, as TreeSHAP defines them: a feature that is
-    not known takes every branch, in proportion to the training weight.
+    a regressor, `predict_proba` for a classifier, and the raw score for a booster. They are exact, as TreeSHAP defines
+    them: a feature that is not known takes every branch, in proportion to the training weight.
     """
     ensemble, table = read_rows(model, X)
     values, base = explain(ensemble, table, model.n_jobs)
