@@ -17,7 +17,7 @@ NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 PARAMETERS = {
     "max_depth": ("N", "The most questions on the way to a leaf."),
     "ccp_alpha": ("A|cv|holdout", "The price of a leaf in pruning; 0 for none. For cart, found by validation."),
-    "criterion": ("NAME", "entropy, gini, squared_error or poisson; for id3, gain or gain_ratio."),
+    "criterion": ("NAME", "entropy, gini, squared_error, absolute_error or poisson; for id3, gain or gain_ratio."),
     "splitter": ("best|random", "Whether a column offers its best cut, or one drawn at random."),
     "min_samples_split": ("N", "The fewest rows in a node that is split, or their share."),
     "min_samples_leaf": ("N", "The fewest rows in a leaf, or their share."),

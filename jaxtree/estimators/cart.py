@@ -1,4 +1,4 @@
-"""CART: binary splits by Gini, entropy, squared error or Poisson deviance."""
+"""CART: binary splits by Gini, entropy, squared or absolute error, or Poisson deviance."""
 
 import math
 from numbers import Integral
@@ -19,7 +19,7 @@ CLASS_CRITERIA = (
     Allowed(lambda x: isinstance(x, Criterion) and not x.is_regression, "a Criterion with an impurity"),
 )
 REGRESSION_CRITERIA = (
-    one_of("squared_error", "poisson"),
+    one_of("squared_error", "absolute_error", "poisson"),
     Allowed(lambda x: isinstance(x, Criterion) and x.is_regression, "a Criterion with a divergence"),
 )
 
@@ -117,7 +117,7 @@ class DecisionTreeClassifier(Cart, SingleClassifier):
 
 
 class DecisionTreeRegressor(Cart, Regressor):
-    """A CART tree whose leaves predict a mean. The parameters are scikit-learn's, and those of docs/estimators.md."""
+    """A CART tree whose leaves predict a mean or a median. The parameters are those of docs/estimators.md."""
 
     _allowed: ClassVar = ALLOWED | {"criterion": REGRESSION_CRITERIA}
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.assemble import assemble
-from jaxtree.grow.impurity import divergence_impurity
+from jaxtree.grow.leaves import with_losses, with_outputs
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels import engine_for
 from jaxtree.kernels.interface import Sample
 from jaxtree.runtime.devices import Placement
 from jaxtree.runtime.threads import Workers
-from jaxtree.split.criteria import SQUARED_ERROR, Criterion
-from jaxtree.split.objectives import Totals
+from jaxtree.split.criteria import SQUARED_ERROR
+from jaxtree.split.objectives import Means, Ranks, Totals
 from jaxtree.tree import Tree
 
 LeafPass = Callable[[Tree, Sample, np.ndarray], Tree]  # adds to a tree what only each row's leaf can tell
@@ -33,8 +33,10 @@ def grow(
     """One tree for each sample. None depends on the others."""
     task = settings.task(data, samples)
     grower = engine_for(data, placement).begin(task, workers)
-    if settings.criterion.is_regression and settings.criterion != SQUARED_ERROR:
-        passes = [partial(_with_divergence, data, settings.criterion), *passes]
+    if isinstance(task.objective, Means | Ranks):
+        passes = [partial(with_outputs, data, settings.criterion), *passes]
+    elif settings.criterion.is_regression and settings.criterion != SQUARED_ERROR:
+        passes = [partial(with_losses, data, settings.criterion), *passes]
     if not passes:
         return [_bounded(assemble(grown, task, data), grown.totals) for grown in grower.grow(samples, on_nodes)]
 
@@ -60,10 +62,3 @@ def _bounded(tree: Tree, totals: Totals) -> Tree:
     class_rows = tree.rows_by_class()  # which the clipped shares would no longer tell
     output = np.column_stack([1 - value, value])
     return replace(tree, output=output, class_rows=tree.class_rows if class_rows is None else class_rows)
-
-
-def _with_divergence(
-    data: BinnedDataset, criterion: Criterion, tree: Tree, sample: Sample, leaf_of_row: np.ndarray
-) -> Tree:
-    """Of the divergences, only squared error is a sum that an engine keeps."""
-    return replace(tree, impurity=divergence_impurity(tree, criterion, data, sample, leaf_of_row))

@@ -30,6 +30,7 @@ class Task:
     target: Any  # one item for each of this process's rows, as the objective says. Newton's may change between trees.
     method: np.ndarray  # int8 [features]: see split/candidates.py
     charge_rate: np.ndarray  # float64 [features]: likewise
+    values: np.ndarray | None = None  # float64, under absolute error: the target that each class or column stands for
 
 
 class Sample(NamedTuple):

@@ -14,6 +14,7 @@ from jaxtree.tree import Tree
 BY_CLASS = 0  # the answer lists what a row of each class loses
 SQUARED = 1
 DEVIANCE = 2
+ABSOLUTE = 3
 
 TAIL_ROWS = 1000  # one target in this many, at either end, is left out of the usual range
 
@@ -25,6 +26,8 @@ def row_loss(formula: int, answers: np.ndarray, node: int, value: float) -> floa
     mean = answers[node, 0]
     if formula == SQUARED:
         return (mean - value) ** 2
+    if formula == ABSOLUTE:
+        return abs(mean - value)
     return 2 * (mean - value + (value * np.log(value / mean) if value > 0 else 0.0))
 
 
@@ -79,6 +82,15 @@ class SquaredError:
 
     def answers(self, tree: Tree) -> np.ndarray:
         return self.values(tree.output)
+
+
+class AbsoluteError(SquaredError):
+    name: ClassVar = "absolute error"
+    formula: ClassVar = ABSOLUTE
+
+    @property
+    def scale(self) -> float:
+        return self.unit
 
 
 class PoissonDeviance(SquaredError):

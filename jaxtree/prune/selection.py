@@ -9,11 +9,11 @@ import numpy as np
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.hashing import mix
 from jaxtree.kernels.interface import Sample
-from jaxtree.prune.losses import BrierScore, Loss, PoissonDeviance, SquaredError
+from jaxtree.prune.losses import AbsoluteError, BrierScore, Loss, PoissonDeviance, SquaredError
 from jaxtree.prune.path import TIE, collapse_alphas
 from jaxtree.prune.validation import Losses, Truth, node_losses
 from jaxtree.runtime.report import Progress
-from jaxtree.split.criteria import POISSON, Criterion
+from jaxtree.split.criteria import ABSOLUTE_ERROR, POISSON, Criterion
 from jaxtree.tree import Tree
 
 N_FOLDS = 5
@@ -138,7 +138,7 @@ class CrossValidation:
 
 
 def _proper_loss(criterion: Criterion, targets: np.ndarray) -> Loss:
-    """One that is least for the true shares or mean. The error rate cannot see a split that changes no vote."""
+    """One that is least for the true shares, mean or median. The error rate cannot see a split that changes no vote."""
     if not criterion.is_regression:
         return BrierScore()
-    return PoissonDeviance.fenced(targets) if criterion == POISSON else SquaredError.fenced(targets)
+    return {POISSON: PoissonDeviance, ABSOLUTE_ERROR: AbsoluteError}.get(criterion, SquaredError).fenced(targets)

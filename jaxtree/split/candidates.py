@@ -15,6 +15,8 @@ the split of the missing values from the rest. C4.5 instead leaves them out of e
 
 The leading channels are the node's ORDERINGS heaviest classes (of equals, the first), or only the heaviest if it has
 two; in regression, the target. With two classes or a target, that order holds the best subset (Fisher 1958).
+Several targets count as many classes, and their leading channels are their first ORDERINGS columns. Under absolute
+error one target has one order, by mean rank.
 
 **Many categories.** Among many subsets some gain by chance alone, so a SUBSET column with a `charge_rate` tries:
 

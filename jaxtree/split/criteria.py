@@ -93,5 +93,13 @@ GINI = Criterion(gini, symmetric=True, concave=True)
 ENTROPY = Criterion(entropy, symmetric=True, concave=True)
 SQUARED_ERROR = Criterion(divergence=gains.squared_error)
 POISSON = Criterion(divergence=gains.poisson)
+ABSOLUTE_ERROR = Criterion(divergence=gains.absolute_error)  # which has objectives of its own
 
-CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "squared_error": SQUARED_ERROR,
+    "poisson": POISSON,
+    "absolute_error": ABSOLUTE_ERROR,
+}

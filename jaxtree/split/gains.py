@@ -70,6 +70,25 @@ def poisson(shift: Any, mean: Any) -> Any:
 
 
 @portable
+def absolute_error(shift: Any, mean: Any) -> Any:
+    """It is no Bregman divergence, so splits are scored by the next two."""
+    return abs(shift)
+
+
+@portable
+def median_cost(below: Any, weight: Any) -> Any:
+    """Between two neighbouring targets, the absolute error grows by the weight on the side that lacks the median."""
+    return minimum(below, weight - below)
+
+
+@portable
+def median_gain(below: Any, weight: Any, is_under_median: Any) -> Any:
+    """What a branch saves of that. It saves nothing unless its median is on the other side than its node's."""
+    excess = 2 * below - weight
+    return maximum(where(is_under_median, excess, -excess), 0.0)
+
+
+@portable
 def newton_step(hessian: Any, descent: Any, l2: Any, floor: Any, ceiling: Any) -> Any:
     """A leaf's value within its bounds. `descent` is minus the sum of the gradients."""
     return clip(descent / (hessian + l2), floor, ceiling)

@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike, Float, Integer
 
 from jaxtree.split.candidates import METHODS, ORDERED
 from jaxtree.split.choice import first_best
-from jaxtree.split.criteria import CRITERIA, Criterion
+from jaxtree.split.criteria import ABSOLUTE_ERROR, CRITERIA, Criterion
 from jaxtree.split.objectives import Classes, Mean, Objective
 from jaxtree.split.offers import Search, score_candidates
 from jaxtree.split.runs import Runs
@@ -129,7 +129,7 @@ def level_scores(
     search = Search(_named("method", method, METHOD_NAMES), missing is not None)
     total = histograms.sum(2, dtype=histograms.dtype)
     fields = context or Context(1, 0, 1, 0, weight_of(rule.objective, total[:, 0]), 1, 0)
-    context = Context(*(jnp.broadcast_to(jnp.asarray(field, float)[..., None], (n_nodes, 1)) for field in fields))
+    context = Context(*(jnp.broadcast_to(jnp.asarray(field, float)[..., None], (n_nodes, 1)) for field in fields[:-1]))
 
     length = max(n_slots, int(least_slots(rule.objective, search.method, n_slots)))
     runs = Runs.of(jnp.full(n_nodes, length, jnp.int32), n_nodes * length)
@@ -169,7 +169,9 @@ def best_splits(scores: LevelScores, *, per_feature: bool = False) -> BestSplits
 
 
 def as_criterion(criterion: str | Criterion) -> Criterion:
-    return criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, CRITERIA)
+    """Absolute error needs the targets' ranks, which only an estimator works out."""
+    known = {name: one for name, one in CRITERIA.items() if one != ABSOLUTE_ERROR}
+    return criterion if isinstance(criterion, Criterion) else _named("criterion", criterion, known)
 
 
 def _objective(criterion: Criterion, n_channels: int) -> Objective:

@@ -4,6 +4,8 @@
     Classes     the weight of each class      the last class's share  weight × impurity
     Mean        mass and moment               the mean target         weight × divergence(deviation, mean)
     Newton      mass and moment, as packed    the Newton step         its own `newton_term`
+    Ranks       the weight of each rank       none                    its absolute error about the median
+    Means       mass, and a moment a column   none                    as Mean, at `pooled_deviation`, times the columns
 
 Where weighted rows must also be counted, the count is one more channel, the last. Gains within TIE_TOLERANCE × cost
 are tied. Values matter only under monotonic constraints: a split on a constrained feature must have them in order and,
@@ -15,8 +17,11 @@ A subset of many categories is charged by the node's *chance*: what one free par
     Classes     weight × concentration × the criterion's chance at the node's impurity (a user's: the impurity itself)
     Mean        weight × concentration × divergence(SMALL_SHIFT × deviation, mean) / SMALL_SHIFT²
     Newton      `newton_chance`
+    Ranks       concentration × cost, and so also for Means under absolute error
+    Means       as Mean, times the columns
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple
@@ -25,8 +30,11 @@ import numpy as np
 
 from jaxtree.portable import as_float, as_int, clip, maximum, portable, rint, sqrt, where
 from jaxtree.runtime.memory import row_sums
-from jaxtree.split.criteria import SQUARED_ERROR, Criterion
+from jaxtree.split import gains
+from jaxtree.split.criteria import ENTROPY, POISSON, SQUARED_ERROR, Criterion
 from jaxtree.split.scales import FINE_BITS, SUM_BITS
+
+RANK_BITS = 11  # Ranks has at most 2 to this power
 
 
 class Weighting(IntEnum):
@@ -58,6 +66,11 @@ class Summary(NamedTuple):
     weight: np.ndarray
     output: np.ndarray  # [nodes, outputs]
     deviation: np.ndarray | None  # of the targets
+
+    @classmethod
+    def of_weight(cls, weight: np.ndarray) -> "Summary":
+        """Where the sums do not tell the true outputs. A pass over the rows' leaves adds them."""
+        return cls(weight, np.empty((len(weight), 0)), None)
 
 
 @dataclass(frozen=True)
@@ -141,7 +154,49 @@ class Newton:
         return Summary(hessian / totals.weight_scale, output[:, None], None)
 
 
-Objective = Classes | Mean | Newton
+@dataclass(frozen=True)
+class Ranks(Classes):
+    """Absolute error. A row's class is the place of its target among the task's ascending `values`."""
+
+    @property
+    def rank_shift(self) -> int:
+        """The bits that a mass gives up, so that a sum of masses times ranks fits in an int64."""
+        return RANK_BITS if self.is_scaled else 0
+
+    def summarise(self, totals: Totals) -> Summary:
+        return Summary.of_weight(row_sums(totals.sums[:, : self.n_classes]) * unit_of(totals, self.is_scaled))
+
+
+@dataclass(frozen=True)
+class Means:
+    """Several targets, as float64 [rows, columns]. A branch gains the sum of what it gains in each column.
+
+    Classes are one-hot columns, whose squared error is Gini and whose Poisson divergence is entropy in nats. Under
+    absolute error a column is 1 where a target is at most that column's item of the task's `values`.
+
+    A node's scale is centred on 0 and holds its largest magnitude. Its `squares` are a mean over the columns.
+    """
+
+    criterion: Criterion
+    n_columns: int
+    weighting: Weighting = Weighting.EQUAL  # never COUNTS
+    counts_rows: bool = False
+
+    is_scaled: ClassVar = True
+
+    @property
+    def n_channels(self) -> int:
+        return 1 + self.n_columns + self.counts_rows
+
+    @property
+    def divergence(self) -> Callable[[Any, Any], Any]:
+        return gains.poisson if self.criterion in (POISSON, ENTROPY) else gains.squared_error
+
+    def summarise(self, totals: Totals) -> Summary:
+        return Summary.of_weight(totals.sums[:, 0] * unit_of(totals, self.weighting is Weighting.REAL))
+
+
+Objective = Classes | Mean | Means | Newton
 
 
 @portable
@@ -165,6 +220,12 @@ def moments(totals: Any, mass: Any, moment: Any, unit: Any) -> tuple[Any, Any, A
     deviation = sqrt(maximum(totals.squares / mass * step - offset * offset, 0.0))
     mean = clip(totals.centre + offset * (1 / totals.target_scale), totals.lowest, totals.highest)
     return mass, mean, deviation
+
+
+@portable
+def pooled_deviation(squares: Any, mass: Any, step: Any, mean_square: Any) -> Any:
+    """In spans, the root of the mean of the columns' variances, given the mean of the squares of their means."""
+    return sqrt(maximum(squares / mass * step - mean_square, 0.0))
 
 
 @portable

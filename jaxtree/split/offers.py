@@ -85,7 +85,9 @@ def score_candidates(
     has_rate = False if charges is None else runs.spread(charges.rate > 0)
     (left, is_valid, position), side = _place_missing(listed, cells, places_missing and not is_multiway, has_rate)
 
-    context = runs.spread(context._replace(multiway=None))._replace(multiway=is_multiway)
+    context = runs.spread(context._replace(multiway=None, values=None))._replace(
+        multiway=is_multiway, values=context.values
+    )
     scores = score(rule, left, runs.spread(cells.known if is_c45 else cells.total), context, runs.spread(bounds))
     is_allowed = is_valid & scores.is_allowed
     if is_multiway:

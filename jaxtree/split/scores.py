@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Integer
 
-from jaxtree.split import gains
-from jaxtree.split.criteria import ENTROPY, GINI, POISSON, Criterion, class_sum
-from jaxtree.split.objectives import Classes, Mean, Newton, Objective, Weighting
+from jaxtree.split import gains, medians, several
+from jaxtree.split.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, Criterion, class_sum
+from jaxtree.split.objectives import Classes, Mean, Means, Newton, Objective, Ranks, Weighting
 from jaxtree.split.policy import C45_EPSILON, Choice, is_monotonic
 
 
@@ -33,6 +33,7 @@ class Context(NamedTuple):
     least_rows: Any  # that a branch needs
     least_weight: Any
     multiway: Any = False  # whether each candidate is one branch of a multiway split. The method of search sets it.
+    values: Any = None  # the task's, under absolute error. They are the same for every node.
 
 
 class Bounds(NamedTuple):
@@ -82,9 +83,13 @@ def score(
 ) -> Scores:
     """Where C4.5 leaves missing values out, `total` lacks them too."""
     objective = rule.objective
+    sides = [left] if context.multiway else [left, total - left]
     node = _branch(objective, total)
-    branches = [_branch(objective, sums) for sums in ([left] if context.multiway else [left, total - left])]
-    gain = _gain(objective, node, branches, context, bounds)
+    branches = [_branch(objective, sums) for sums in sides]
+    if isinstance(objective, Means | Ranks):
+        gain = sum(_module_of(objective).gain(objective, sums, total, context) for sums in sides)
+    else:
+        gain = _gain(objective, node, branches, context, bounds)
     is_allowed = jnp.isfinite(gain)
     for branch in branches:
         is_allowed &= _is_enough(objective, branch, context)
@@ -109,6 +114,8 @@ def tolerance(rule: Rule, total: Integer[Array, "*batch channels"], context: Con
     node = _branch(objective, total)
     if isinstance(objective, Newton):
         cost = _newton_term(objective, node, context, None)
+    elif isinstance(objective, Means | Ranks):
+        cost = _module_of(objective).cost(objective, total, context)
     elif isinstance(objective, Mean):
         cost = node.weight * _divergence(objective, context.deviation, node, context)
     else:
@@ -117,9 +124,11 @@ def tolerance(rule: Rule, total: Integer[Array, "*batch channels"], context: Con
 
 
 def chance(
-    objective: Classes | Mean, total: Integer[Array, "*batch channels"], context: Context
+    objective: Classes | Mean | Means, total: Integer[Array, "*batch channels"], context: Context
 ) -> Float[Array, "*batch"]:
     """A node's chance (see split/objectives.py), but for the factor of its concentration."""
+    if isinstance(objective, Means | Ranks):
+        return _module_of(objective).chance(objective, total, context)
     node = _branch(objective, total)
     if isinstance(objective, Mean):
         near = _divergence(objective, gains.SMALL_SHIFT * context.deviation, node, context)
@@ -141,8 +150,13 @@ def divergences(criterion: Criterion, pairs: Float[Array, "rows 2"]) -> Float[Ar
     return criterion.divergence(pairs[:, 0], pairs[:, 1])
 
 
+def _module_of(objective: Means | Ranks) -> Any:
+    """That has its `gain`, `cost` and `chance`."""
+    return medians if objective.criterion == ABSOLUTE_ERROR else several
+
+
 def _branch(objective: Objective, sums: Array) -> _Branch:
-    if not isinstance(objective, Classes):
+    if not isinstance(objective, Classes) or isinstance(objective, Ranks):
         return _Branch(sums[..., 1].astype(float), weight_of(objective, sums).astype(float), rows_of(objective, sums))
     classes = sums[..., : objective.n_classes]
     amounts = gains.class_weight(classes) if objective.weighting is Weighting.REAL else classes.astype(float)
@@ -150,7 +164,9 @@ def _branch(objective: Objective, sums: Array) -> _Branch:
     return _Branch(amounts, weight, sums[..., -1] if objective.counts_rows else weight)
 
 
-def _gain(objective: Objective, node: _Branch, branches: list[_Branch], context: Context, bounds: Bounds | None) -> Any:
+def _gain(
+    objective: Classes | Mean | Newton, node: _Branch, branches: list[_Branch], context: Context, bounds: Bounds | None
+) -> Any:
     if isinstance(objective, Newton):
         share = branches[0].weight / node.weight if context.multiway else 1
         terms = sum(_newton_term(objective, branch, context, bounds) for branch in branches)

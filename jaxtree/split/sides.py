@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxtree.portable import clip
 from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ONEHOT, ORDERED, ORDERINGS, RARE_ROWS, SUBSET
-from jaxtree.split.objectives import Classes, Objective
+from jaxtree.split.objectives import Classes, Means, Objective, Ranks
 from jaxtree.split.runs import Runs, take
 from jaxtree.split.scores import rows_of, weight_of
 
@@ -64,6 +64,8 @@ class Sides(NamedTuple):
 
 def n_orderings(objective: Objective) -> int:
     """The most leading channels that a node can have."""
+    if isinstance(objective, Means | Ranks):
+        return ORDERINGS if isinstance(objective, Means) else 1
     n_classes = objective.n_classes if isinstance(objective, Classes) else 0
     return min(n_classes, ORDERINGS) if n_classes > 2 else 1
 
@@ -195,6 +197,8 @@ def _in_subset(objective: Objective, cells: Cells, ordering: Array, position: Ar
 
 def _leading(objective: Objective, total: Array) -> Array:
     """[nodes, 1 or features, orderings]: the leading channels, or -1 where a node has fewer."""
+    if isinstance(objective, Means):
+        return jnp.broadcast_to(1 + jnp.arange(ORDERINGS) % objective.n_columns, (*total.shape[:2], ORDERINGS))
     if not isinstance(objective, Classes):
         return jnp.ones((*total.shape[:2], 1), jnp.int32)
     weights = total[..., : objective.n_classes]
@@ -208,7 +212,11 @@ def _leading(objective: Objective, total: Array) -> Array:
 def _shares(objective: Objective, cells: Cells, channel: Array) -> Array:
     """What the bins are sorted by. Empty slots come last."""
     weight = weight_of(objective, cells.sums)
-    part = jnp.take_along_axis(cells.sums, cells.runs.spread(channel)[..., None], -1, mode="clip")[..., 0]
+    if isinstance(objective, Ranks):
+        masses = cells.sums[..., : objective.n_classes] >> objective.rank_shift
+        part = (masses * np.arange(objective.n_classes, dtype=np.int64)).sum(-1)
+    else:
+        part = jnp.take_along_axis(cells.sums, cells.runs.spread(channel)[..., None], -1, mode="clip")[..., 0]
     return jnp.where(weight > 0, part.astype(float) / weight.astype(float), jnp.inf)
 
 

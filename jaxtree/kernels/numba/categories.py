@@ -6,9 +6,10 @@ A *cell* holds the sums of one of the node's categories. After the last come tho
 from jaxtree.kernels.numba.cuts import BY_BIN, POOLED, SINGLE, SORTED, WHOLE, family_of, pack, position_of
 from jaxtree.kernels.numba.intrinsics import Pointer, lowest_bit, pointer, stay_apart
 from jaxtree.kernels.numba.jit import helper, subroutine
+from jaxtree.kernels.numba.medians import sum_of_ranks
 from jaxtree.kernels.numba.ordering import sort_by_keys
 from jaxtree.kernels.numba.state import Open, Tile, Workspace
-from jaxtree.kernels.numba.structs import call, item, step
+from jaxtree.kernels.numba.structs import address_of, call, item, step
 from jaxtree.kernels.numba.tiles import (
     C45,
     add_listing,
@@ -208,8 +209,17 @@ def _list_groups(work: Workspace, count: int, pools: bool) -> int:
 
 
 @helper
+def _has_ranks(work: Workspace) -> bool:
+    return work.rules.n_classes > 0 and address_of(work.rules.values) != 0
+
+
+@helper
 def _count_classes(work: Workspace) -> int:
-    """That the node has; 0 in regression."""
+    """That the node has. One target counts as none, and several as many."""
+    if work.rules.n_columns:
+        return ORDERINGS
+    if _has_ranks(work):
+        return 0
     count = 0
     for channel in range(work.tile.n_live if work.rules.n_classes else 0):
         count += work.tile.totals[channel] > 0
@@ -225,7 +235,7 @@ def _is_exhaustive(work: Workspace, n_groups: int) -> bool:
 def _leading_channel(work: Workspace, ordering: int) -> int:
     """The class that `ordering` others outweigh, or come before at the same weight. In regression, the moment."""
     if not work.rules.n_classes:
-        return 1
+        return 1 + ordering % max(work.rules.n_columns, 1)
     totals = work.tile.totals
     leader = -1
     for _ in range(ordering + 1):
@@ -243,5 +253,6 @@ def _sort_groups(work: Workspace, n_groups: int, channel: int) -> None:
     order, keys = work.scratch.order, work.scratch.keys
     for group in range(n_groups):
         sums = _cell(work, order[group])
-        keys[order[group]] = as_float(sums[channel]) / mass_of(work, sums, 1)
+        part = sum_of_ranks(work, sums) if _has_ranks(work) else sums[channel]
+        keys[order[group]] = as_float(part) / mass_of(work, sums, 1)
     sort_by_keys(keys, order, n_groups, work.scratch.sorting)

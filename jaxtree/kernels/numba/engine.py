@@ -22,6 +22,12 @@ THREAD_WORK = 1 << 13  # values for each thread; a smaller table is done before 
 THREADED_LEAVES = 1 << 17  # rows
 
 TOTALS = np.dtype(state.Totals.memory)
+TARGETS = {
+    state.LABEL: ("label", np.uint16),
+    state.TARGET: ("target", np.float64),
+    state.AMOUNTS: ("amounts", np.int64),
+    state.COLUMNS: ("columns", np.float64),
+}
 
 
 class NumbaEngine:
@@ -84,6 +90,7 @@ class NumbaGrower:
         for work in spaces.threads:
             work.sample = given
             work.entries.amounts = given.amounts
+            work.entries.columns = given.columns
             work.n_open = work.n_waiting = work.next_node = work.last_node = work.n_made = 0
             work.n_leaves = 1
         spaces.reset()
@@ -98,9 +105,7 @@ class NumbaGrower:
 
     def _entries_of(self, sample: Sample, holder: Holder) -> Any:
         given, variant = state.Entries.memory(), self._spaces.variant
-        name, dtype = {state.LABEL: ("label", np.uint16), state.TARGET: ("target", float)}.get(
-            variant & (state.LABEL | state.TARGET), ("amounts", np.int64)
-        )
+        name, dtype = next(array for bit, array in TARGETS.items() if variant & bit)
         holder.fill(given, **{name: np.ascontiguousarray(self._task.target, dtype)})
         if sample.rows is not None:
             holder.fill(given, row=np.ascontiguousarray(sample.rows, np.uint32))

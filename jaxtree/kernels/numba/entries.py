@@ -6,13 +6,13 @@ from numba import types
 
 from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, compress, int64, pointer
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, WEIGHT, Open, Workspace
-from jaxtree.kernels.numba.structs import address_of, operation, step, variant_of
+from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, HELD_ADDENDS, LABEL, TARGET, WEIGHT, Open, Workspace
+from jaxtree.kernels.numba.structs import address_of, like, operation, step, variant_of
 from jaxtree.kernels.numba.team import claim, entries_of
 from jaxtree.portable import as_int
 from jaxtree.split.scales import to_fixed_point, whole_mass
 
-LONG_SUMS = WEIGHT | TARGET | AMOUNTS  # plain counts are summed as uint32, and the rest as int64
+LONG_SUMS = WEIGHT | TARGET | AMOUNTS | COLUMNS  # plain counts are summed as uint32, and the rest as int64
 
 
 class Cargo(NamedTuple):
@@ -32,7 +32,7 @@ class Cargo(NamedTuple):
 class Addend(NamedTuple):
     channel: int
     mass: int
-    moment: int
+    moment: int  # with COLUMNS, the address of them all
 
 
 @helper
@@ -68,7 +68,34 @@ def addend(work: Workspace, cargo: Cargo, entry: int, sign: int) -> Addend:
     mass = int64(cargo.count[entry]) if carries(work, COUNT) else 1
     if carries(work, WEIGHT):
         mass = whole_mass(exact_mass)
+    if carries(work, COLUMNS):
+        return Addend(0, sign * mass, _hold_moments(work, cargo, entry, weight, sign))
     return Addend(int64(cargo.label[entry]) if carries(work, LABEL) else 0, sign * mass, sign * as_int(moment))
+
+
+@helper
+def columns_of(work: Workspace, row: int) -> Pointer:
+    return pointer(work.entries.columns, int64(row) * work.rules.n_columns)
+
+
+@helper
+def _hold_moments(work: Workspace, cargo: Cargo, entry: int, weight: float, sign: int) -> int:
+    n_columns, targets = work.rules.n_columns, columns_of(work, cargo.row[entry])
+    moments = pointer(work.scratch.moments, entry % HELD_ADDENDS * n_columns)
+    for column in range(n_columns):
+        moments[column] = sign * as_int(to_fixed_point(weight, targets[column], cargo)[1])
+    return address_of(moments)
+
+
+@helper
+def _add_columns(work: Workspace, sums: Pointer, amounts: Addend) -> None:
+    """In pairs, since a loop of the compiler's own vectors takes longer to start than a few columns take to add."""
+    n_columns, moments = work.rules.n_columns, like(work.scratch.moments, amounts.moment)
+    add_pair(sums, amounts.mass, moments[0])
+    for column in range(1, n_columns - 1, 2):
+        add_pair(pointer(sums, 1 + column), moments[column], moments[column + 1])
+    if n_columns % 2 == 0:
+        sums[n_columns] += moments[n_columns - 1]
 
 
 @helper
@@ -83,6 +110,8 @@ def add(work: Workspace, sums: Pointer, at: int, amounts: Addend, rows_channel: 
     """Add an entry to the bin whose channels begin `at`. `rows_channel` is 0 if there is none."""
     if carries(work, LABEL):
         pointer(sums, amounts.channel)[at] += amounts.mass
+    elif carries(work, COLUMNS):
+        _add_columns(work, pointer(sums, at), amounts)
     else:
         add_pair(pointer(sums, at), amounts.mass, amounts.moment)
     if carries(work, COUNT | WEIGHT) and rows_channel:

@@ -3,10 +3,10 @@
 A node without one is tallied a few features at a time as it is searched, so their budget limits speed and nothing else.
 """
 
-from jaxtree.kernels.numba.entries import Cargo, add, addend, cargo_of, carries, sums_at
+from jaxtree.kernels.numba.entries import Cargo, add, addend, cargo_of, carries, columns_of, sums_at
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, TWO_CHANNELS, Open, Workspace
+from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, COLUMNS, TWO_CHANNELS, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, call, step
 from jaxtree.kernels.numba.team import claim, enter, leave, share
 
@@ -105,6 +105,8 @@ def fetch_ahead(work: Workspace, cargo: Cargo, columns: Pointer, width: int, spa
     prefetch(pointer(columns, row * width + span))
     if carries(work, AMOUNTS):
         prefetch(pointer(cargo.amounts, 2 * row))
+    if carries(work, COLUMNS):
+        prefetch(columns_of(work, row))
 
 
 @helper

@@ -17,20 +17,22 @@ from jaxtree.kernels.numba import (
     histograms,
     inside,
     judging,
+    medians,
     monotonic,
     partition,
     prefixes,
     scorers,
     search,
+    several,
     tallies,
     totals,
     user,
 )
-from jaxtree.kernels.numba.state import AMOUNTS, COUNT, LABEL, TARGET, TWO_CHANNELS, WEIGHT
+from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, LABEL, TARGET, TWO_CHANNELS, WEIGHT
 from jaxtree.kernels.numba.structs import Step
 from jaxtree.split import criteria
 from jaxtree.split.candidates import MULTIWAY, ORDERED
-from jaxtree.split.objectives import Classes, Mean, Newton, Objective, Weighting
+from jaxtree.split.objectives import Classes, Mean, Means, Newton, Objective, Ranks, Weighting
 from jaxtree.split.policy import Choice
 
 SCORERS = {
@@ -38,13 +40,14 @@ SCORERS = {
     criteria.ENTROPY: scorers.ENTROPY,
     criteria.SQUARED_ERROR: scorers.SQUARED_ERROR,
     criteria.POISSON: scorers.POISSON,
+    criteria.ABSOLUTE_ERROR: medians.score,
 }
 CHOOSERS = {
     Choice.GAIN: judging.choose_by_gain,
     Choice.GAIN_RATIO: judging.choose_by_ratio,
     Choice.C45: judging.choose_as_c45,
 }
-TARGETS = {Classes: LABEL, Mean: TARGET, Newton: AMOUNTS}
+TARGETS = {Classes: LABEL, Ranks: LABEL, Mean: TARGET, Means: COLUMNS, Newton: AMOUNTS}
 WEIGHTS = {Weighting.EQUAL: 0, Weighting.COUNTS: COUNT, Weighting.REAL: WEIGHT}
 
 
@@ -70,7 +73,7 @@ def link(task: Task, storages: set[int], has_steps: bool, has_histograms: bool, 
 
 def evaluators(objective: Objective, on_error: Callable[..., None]) -> dict[str, Any]:
     """The steps of a user's criterion. Each has an `address`, which holds while it lives."""
-    if isinstance(objective, Newton) or is_built_in(objective):
+    if isinstance(objective, Newton | Means) or is_built_in(objective):
         return {}
     criterion = objective.criterion
     if isinstance(objective, Mean):
@@ -85,6 +88,8 @@ def _scorer(task: Task) -> Step:
     objective = task.objective
     if isinstance(objective, Newton):
         return scorers.newton_scorer(task.policy.monotonic is not None)
+    if isinstance(objective, Means) and task.values is None:
+        return several.scorer(objective.divergence, objective.criterion == criteria.POISSON)
     return SCORERS.get(objective.criterion) or (user.score_mean if isinstance(objective, Mean) else user.score_classes)
 
 

@@ -15,11 +15,13 @@ ADDRESS = INT  # of sums, whose type depends on the variant, or of a step. 0 if 
 LABEL, COUNT, WEIGHT, TARGET = 1, 2, 4, 8
 AMOUNTS = 16  # Newton's mass and moment, which stay by row
 TWO_CHANNELS = 32  # added where a constant stride pays for one more variant
+COLUMNS = 1 << 10  # several targets, which stay by row
 
 CHUNK = 1024  # entries whose bins are fetched at once
 PIECE = 1 << 13  # entries that a thread takes of a shared node
 GROUP = 8  # narrow columns tallied in one pass: a row is fetched once, and no addition waits for the one before
 LANE = 256  # bins of each
+HELD_ADDENDS = 4  # of neighbouring entries, the most that a loop holds at once
 
 
 class Table(Struct):
@@ -82,6 +84,9 @@ class Rules(Struct):
     group_words = INT
 
     n_classes = INT  # 0 unless the objective is Classes
+    n_columns = INT  # 0 unless it is Means
+    values = to(np.float64)  # the task's
+    rank_shift = INT
     n_channels = INT
     counts_rows = INT
     count_bits = INT  # 0 unless the objective is Newton
@@ -100,6 +105,7 @@ class Entries(Struct):
     weight = to(np.float64)
     target = to(np.float64)
     amounts = to(np.int64)  # [rows, 2]
+    columns = to(np.float64)  # [rows, columns]
 
 
 class Totals(Struct):
@@ -223,6 +229,7 @@ class Scratch(Struct):
     sparse_marks = to(np.uint8)
     touched = to(np.uint8)  # by feature
 
+    moments = to(np.int64)  # [HELD_ADDENDS, columns]
     bins = to(np.uint32)  # [CHUNK]
     chosen = to(np.uint32)  # some of a node's entries, counted from its first
     codes = to(np.uint16)  # and a code of each, counted from some bin's first

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from jaxtree.kernels.numba import several
 from jaxtree.kernels.numba.entries import Cargo, addend, cargo_of, carries
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.ordering import extremes_of
-from jaxtree.kernels.numba.state import AMOUNTS, LABEL, TARGET, WEIGHT, Open, Workspace
+from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, LABEL, TARGET, WEIGHT, Open, Workspace
 from jaxtree.kernels.numba.structs import copy, item, step
 from jaxtree.kernels.numba.team import claim, enter, entries_of, leave, share_entries
 from jaxtree.portable import as_float, as_int
@@ -23,7 +24,7 @@ def measure(work: Workspace, node: Open, has_sums: int) -> int:
     rules, tree = work.rules, work.tree
     sums = pointer(tree.sums, node.number * rules.n_channels)
     node.inherits = True
-    if carries(work, WEIGHT | TARGET):
+    if carries(work, WEIGHT | TARGET | COLUMNS):
         _find_scale(work, node)
     if not has_sums:
         for channel in range(rules.n_channels):
@@ -65,6 +66,9 @@ def _weigh(work: Workspace, node: Open, sums: Pointer) -> tuple[bool, float]:
     if carries(work, TARGET):
         node.weight = moments(node.totals, sums[0], sums[1], node.unit)[0] * node.unit
         return node.totals.lowest < node.totals.highest, 0.0
+    if carries(work, COLUMNS):
+        node.weight = sums[0] * node.unit
+        return several.is_mixed(work, node), 0.0
     total = heaviest = 0
     for label in range(work.rules.n_classes):
         total += sums[label]
@@ -79,6 +83,8 @@ def find_extremes(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
     while piece >= 0:
         low, high = entries_of(node, piece)
         lowest, highest = extremes_of(work.entries.target, low, high) if carries(work, TARGET) else (0.0, 0.0)
+        if carries(work, COLUMNS):
+            highest = several.largest_magnitude(work, low, high)
         heaviest = extremes_of(work.entries.weight, low, high)[1] if carries(work, WEIGHT) else 1.0
         enter(owner)
         node.totals.lowest = min(node.totals.lowest, lowest)
@@ -101,6 +107,8 @@ def add_up(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
         squares = fine_mass = fine_moment = weight_squares = 0
         if carries(work, LABEL):
             _add_classes(work, cargo, low, high, own)
+        elif carries(work, COLUMNS):
+            squares = several.add_up(work, cargo, low, high, own)
         elif carries(work, TARGET):
             own[0], own[1], squares, fine_mass, fine_moment = _add_targets(work, cargo, low, high)
         else:

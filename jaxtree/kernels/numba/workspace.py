@@ -18,14 +18,14 @@ from jaxtree.kernels.numba.inside import ZOOMED_CODES
 from jaxtree.kernels.numba.intrinsics import MARKS
 from jaxtree.kernels.numba.ordering import RADIX
 from jaxtree.kernels.numba.search import NODE_BLOCK
-from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, LABEL, PIECE, TARGET, WEIGHT
+from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, HELD_ADDENDS, LABEL, PIECE, TARGET, WEIGHT
 from jaxtree.kernels.numba.tallies import COLUMN_START
 from jaxtree.kernels.numba.team import LINE
 from jaxtree.kernels.numba.user import ARGUMENTS, MANY
 from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ORDERED, ORDERINGS
 from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
-from jaxtree.split.objectives import Classes, Newton, Weighting
+from jaxtree.split.objectives import Classes, Means, Newton, Ranks, Weighting
 from jaxtree.split.policy import Choice
 
 HISTOGRAM_BYTES = 256 << 20  # for all that are kept
@@ -160,6 +160,12 @@ class Workspaces:
         )
         if isinstance(objective, Newton):
             self._holder.fill(rules, count_bits=objective.count_bits, l2=objective.l2)
+        if isinstance(objective, Ranks):
+            self._holder.fill(rules, rank_shift=objective.rank_shift, is_bounded=not is_real)
+        if isinstance(objective, Means):  # whose cost is too rough to bound a gain
+            self._holder.fill(rules, n_columns=objective.n_columns, is_bounded=False)
+        if task.values is not None:
+            self._holder.fill(rules, values=task.values)
         if policy.monotonic is not None:
             self._holder.fill(rules, monotonic=np.ascontiguousarray(policy.monotonic, np.int8))
         if policy.groups is not None:
@@ -306,6 +312,7 @@ class Workspaces:
             coarse_marks=np.zeros(n_bins // MARKS + MARKS, np.uint8),
             occupied=np.empty(n_bins, np.uint32),
             group=np.empty(GROUP + 1, np.int64),
+            moments=np.empty(HELD_ADDENDS * n_channels + LINE, np.int64),
             bins=np.empty(CHUNK, np.uint32),
             cell_sums=np.empty(n_cells * n_channels, np.int64),
             cursors=np.empty(n_cells, np.int64),

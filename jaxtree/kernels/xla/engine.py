@@ -21,7 +21,7 @@ from jaxtree.kernels.xla.strategy import size_class, strategy_for
 from jaxtree.runtime.devices import is_local
 from jaxtree.runtime.memory import free_memory
 from jaxtree.runtime.programs import Program, exact
-from jaxtree.split.objectives import Mean, Objective, Totals, Weighting
+from jaxtree.split.objectives import Mean, Means, Objective, Totals, Weighting
 from jaxtree.split.scales import Scale
 
 SMALL_FEATURES = 128
@@ -71,7 +71,7 @@ class XlaGrower:
         self._leaf_of_row: Any = None
 
     def grow(self, samples: Sequence[Sample], on_nodes: Callable[[int], None] = lambda _: None) -> list[Grown]:
-        target = self._task.target * LIFT if isinstance(self._task.objective, Mean) else self._task.target
+        target = self._task.target * LIFT if isinstance(self._task.objective, Mean | Means) else self._task.target
         rows = Rows(self._engine.bins, self._engine.sharding.put(target))
         return [self._grow(rows, sample, on_nodes) for sample in samples]
 

@@ -11,7 +11,7 @@ from jaxtree.data.matrices import DenseBins
 from jaxtree.data.steps import STEP_BITS
 from jaxtree.kernels.xla.arrays import find, take
 from jaxtree.kernels.xla.plan import Facts, Plan
-from jaxtree.split.objectives import Classes, Newton
+from jaxtree.split.objectives import Classes, Means, Newton
 from jaxtree.split.scales import Scale, to_fixed_point, whole_mass
 
 AXIS = "rows"  # of a mesh of devices
@@ -73,11 +73,17 @@ class Work(NamedTuple):
         return take(self.rows.target, entries.row)
 
     def exact_amounts(self, entries: Entries, scale: Scale) -> tuple[Array, Array, Array]:
+        """The moments and squares of several targets have them on a first axis."""
         target = 0.0 if isinstance(self.plan.objective, Classes) else self.target(entries)
+        if isinstance(self.plan.objective, Means):
+            target = jnp.moveaxis(target, -1, 0)
         return to_fixed_point(LIFT if entries.weight is None else entries.weight, target, scale)
 
     def terms(self, entries: Entries, scale: Any) -> list[tuple[Any, Any]]:
-        """Each channel that some entries add to, and what they add. Either may be one number for all."""
+        """Each channel that some entries add to, and what they add. Either may be one number for all.
+
+        Several targets give a slice of the channels, and have them on a first axis.
+        """
         objective = self.plan.objective
         target = self.target(entries)
         if isinstance(objective, Newton):
@@ -89,7 +95,8 @@ class Work(NamedTuple):
             mass = 1 if entries.weight is None else whole_mass(exact_mass)
         if isinstance(objective, Classes):
             return [(target.astype(jnp.int32), mass), *counts]
-        return [(0, mass), (1, moment.astype(jnp.int64)), *counts]
+        channel = slice(1, 1 + objective.n_columns) if isinstance(objective, Means) else 1
+        return [(0, mass), (channel, moment.astype(jnp.int64)), *counts]
 
     def fold(self, ranges: Ranges, add: Callable[[Carry, Chunk], Carry], carry: Carry) -> Carry:
         """Over the pieces that hold the entries of some ranges, a chunk at a time. No others are read."""

@@ -27,7 +27,7 @@ from jaxtree.kernels.xla.measure import NO_TOTALS
 from jaxtree.kernels.xla.nodes import Categories, Legacy, Nodes, Tests
 from jaxtree.kernels.xla.partition import partition
 from jaxtree.kernels.xla.plan import NARROW_SLOTS, Capacity, Facts, Plan
-from jaxtree.split.objectives import Mean, Newton, Totals
+from jaxtree.split.objectives import Mean, Means, Newton, Totals
 from jaxtree.split.policy import UNLIMITED
 from jaxtree.split.scales import UNSCALED, Scale
 
@@ -138,7 +138,9 @@ def _no_nodes(plan: Plan, facts: Facts) -> Nodes:
     totals = NO_TOTALS._replace(
         rows=empty(True, jnp.int64),
         sums=empty(True, plan.sum_type, objective.n_channels),
-        squares=empty(is_mean or (isinstance(objective, Newton) and plan.is_charged), jnp.int64),
+        squares=empty(
+            isinstance(objective, Mean | Means) or (isinstance(objective, Newton) and plan.is_charged), jnp.int64
+        ),
         **dict.fromkeys(["fine_mass", "fine_moment"], empty(is_mean, jnp.int64)),
         **dict.fromkeys(["lowest", "highest", *Scale._fields], empty(objective.is_scaled, float)),
         **dict.fromkeys(["floor", "ceiling"], empty(is_bounded, float)),

@@ -162,7 +162,7 @@ def _batch(work: Work, ranges: Ranges, measures: Measures, heritage: _Heritage, 
     return Batch(
         jobs=Jobs(ranges, work.on_earlier_devices(ranges.size), totals.rows, totals.sums, measures.scale),
         context=context,
-        tolerance=scores.tolerance(work.plan.rule, totals.sums, context),
+        tolerance=scores.tolerance(work.plan.rule, totals.sums, context._replace(values=work.facts.values)),
         chance=measures.chance,
         bounds=None if heritage.floor is None else Bounds(heritage.floor, heritage.ceiling, measures.span, None),
         key=heritage.key,

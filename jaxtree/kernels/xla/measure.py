@@ -15,6 +15,7 @@ from jaxtree.split.criteria import SQUARED_ERROR
 from jaxtree.split.objectives import (
     Classes,
     Mean,
+    Means,
     Newton,
     Objective,
     Totals,
@@ -23,6 +24,7 @@ from jaxtree.split.objectives import (
     moments,
     newton_chance,
     newton_square,
+    pooled_deviation,
     step_of,
 )
 from jaxtree.split.policy import may_split
@@ -52,6 +54,8 @@ def measure(work: Work, ranges: Ranges, parent: Scale | None, newton: Scale, dep
     scale, heaviest, is_inherited = None, None, jnp.ones(len(ranges.size), bool)
     if objective.is_scaled:
         lowest, highest, heaviest = _extremes(work, ranges)
+        if isinstance(objective, Means):
+            highest, is_uniform = _extremes_of_columns(work, ranges, objective.n_columns)
         scale, is_inherited = choose_scale(lowest, highest, heaviest, totals.rows, parent, LIFT_BITS)
         totals = totals._replace(lowest=lowest, highest=highest, **scale._asdict())
     sums, extras = _sums(work, ranges, scale, heaviest)
@@ -61,12 +65,16 @@ def measure(work: Work, ranges: Ranges, parent: Scale | None, newton: Scale, dep
     context, span = _context(objective, totals, newton)
     errors = context.weight
     is_pure = totals.lowest == totals.highest if isinstance(objective, Mean) else False
+    if isinstance(objective, Means):
+        is_pure = is_uniform
     if isinstance(objective, Classes):
         others = scores.weight_of(objective, sums) - sums[:, : objective.n_classes].max(1)
         errors = others * context.unit
         is_pure = others == 0
     is_open = jnp.logical_not(is_pure) & may_split(work.facts.limits, depth, totals.rows, context.weight, errors)
-    chance = _chance(objective, totals, context, weight_squares, heaviest) if work.plan.is_charged else None
+    chance = None
+    if work.plan.is_charged:
+        chance = _chance(objective, totals, context._replace(values=work.facts.values), weight_squares, heaviest)
     return Measures(totals, scale, is_inherited, context, span, is_open, chance)
 
 
@@ -97,10 +105,22 @@ def _context(objective: Objective, totals: Totals, newton: Scale) -> tuple[Conte
     span = 1 / newton.target_scale if isinstance(objective, Newton) else 1
     if isinstance(objective, Mean):
         mass, _, deviation = mean_moments(objective, totals)
-        own = 1 / totals.target_scale
-        span, factor = (own, 1) if objective.criterion == SQUARED_ERROR else (1, own)
+        span, factor = _span(objective, totals)
         context = Context(unit, totals.centre, step_of(totals, unit) * factor, deviation * factor, mass * unit, 0, 0)
+    if isinstance(objective, Means):
+        mass = totals.sums[:, 0].astype(float)
+        step = step_of(totals, unit)
+        means = totals.sums[:, 1 : 1 + objective.n_columns] / mass[:, None] * step[:, None]
+        deviation = pooled_deviation(totals.squares, mass, step, jnp.square(means).mean(1))
+        span, factor = _span(objective, totals)
+        context = context._replace(step=step * factor, deviation=deviation * factor)
     return jax.tree.map(lambda field: jnp.broadcast_to(jnp.asarray(field, float), totals.rows.shape), (context, span))
+
+
+def _span(objective: Mean | Means, totals: Totals) -> tuple[Any, Any]:
+    """The target that the context counts as 1, and what it counts the node's own span as."""
+    own = 1 / totals.target_scale
+    return (own, 1) if objective.criterion == SQUARED_ERROR else (1, own)
 
 
 def _chance(objective: Objective, totals: Totals, context: Context, weight_squares: Any, heaviest: Any) -> Array:
@@ -133,6 +153,19 @@ def _extremes(work: Work, ranges: Ranges) -> tuple[Array, Array, Array]:
     return lowest, highest, heaviest
 
 
+def _extremes_of_columns(work: Work, ranges: Ranges, n_columns: int) -> tuple[Array, Array]:
+    """The largest magnitude of several targets, and whether every row has the same ones."""
+
+    def terms(chunk: Chunk) -> list[tuple[Any, Any]]:
+        keys = to_keys(jnp.moveaxis(work.target(chunk.entries), -1, 0))
+        return [(slice(0, n_columns), keys), (slice(n_columns, None), -keys)]
+
+    keys = work.combined(_reduce(work, ranges, terms, 2 * n_columns, np.int64, least=True), lax.pmin)
+    lowest = from_keys(keys[:, :n_columns])
+    highest = from_keys(-keys[:, n_columns:])
+    return jnp.maximum(abs(lowest), abs(highest)).max(1), (lowest == highest).all(1)
+
+
 def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tuple[Array, dict[str, Array]]:
     """The channels, and the other sums that the objective needs, by name."""
     objective = work.plan.objective
@@ -145,6 +178,9 @@ def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tup
             found["squares"] = square.astype(jnp.int64)
             found["fine_mass"] = remainder(mass, whole_mass(mass))
             found["fine_moment"] = remainder(moment, moment.astype(jnp.int64))
+        if isinstance(objective, Means):
+            square = work.exact_amounts(entries, scale)[2]
+            found["squares"] = (square * (1 / objective.n_columns)).astype(jnp.int64).sum(0)
         if work.plan.is_charged and isinstance(objective, Newton):
             found["squares"] = newton_square(work.target(entries)[..., 1], objective.count_bits)
         if work.plan.is_charged and objective.weighting is Weighting.REAL:
@@ -170,9 +206,9 @@ def _reduce(
     def add(found: Array, chunk: Chunk) -> Array:
         for column, amount in terms(chunk):
             amount = jnp.where(chunk.is_real, amount, nothing).astype(dtype)
-            if isinstance(column, int):
+            if isinstance(column, int | slice):
                 places = found.at[chunk.owner[:, 0], column]
-                found = places.min(amount.min(1)) if least else places.add(amount.sum(1, dtype=dtype))
+                found = places.min(amount.min(-1).T) if least else places.add(amount.sum(-1, dtype=dtype).T)
             elif width <= COMPARED_CLASSES:
                 by_class = jnp.where(column == jnp.arange(width, dtype=jnp.int32)[:, None, None], amount, 0)
                 found = found.at[chunk.owner[:, 0]].add(by_class.sum(2, dtype=dtype).T)

@@ -149,7 +149,7 @@ def _offers(
     """Of a tile's nodes and their `features`."""
     rule, facts = work.plan.rule, work.facts
     own = jax.tree.map(lambda field: take(field, node)[:, None], batch)
-    context = own.context
+    context = own.context._replace(values=facts.values)
     if rule.choice is Choice.C45:
         known = weight_of(rule.objective, cells.known) * context.unit
         context = context._replace(least_weight=c45_least_weight(facts.limits, known, search.method == MULTIWAY))

@@ -57,6 +57,7 @@ class Facts(NamedTuple):
     interactions: Any  # the policy's groups, or None
     members: tuple[Any, ...]  # the features of each of the plan's groups, and then NO_FEATURE
     limits: Limits
+    values: Any  # the task's
 
 
 class Group(NamedTuple):
@@ -215,4 +216,5 @@ def _facts(task: Task, columns: Columns, members: tuple[np.ndarray, ...]) -> Fac
         interactions=by_feature(policy.groups, bool),
         members=members,
         limits=Limits(*limits),
+        values=task.values,
     )

@@ -16,6 +16,7 @@ from jaxtree.kernels.xla.arrays import find, put, take
 from jaxtree.kernels.xla.entries import Carry, Chunk, Entries, Ranges, Work
 from jaxtree.kernels.xla.plan import NARROW_SLOTS, SLOTS_PER_NODE, Group
 from jaxtree.split.level import accumulate
+from jaxtree.split.objectives import Means
 from jaxtree.split.runs import Runs, bit_length
 from jaxtree.split.scales import Scale
 from jaxtree.split.sides import Cells, least_slots
@@ -172,17 +173,33 @@ def _rank(runs: Runs, is_ranked: Array, bins: Array, n_bins: Any) -> tuple[Array
 
 
 def _terms(work: Work, jobs: Jobs, entries: Entries, node: Array) -> list[Array]:
-    """The channels and the amounts, with the terms on a first axis."""
+    """The channels and the amounts, with the terms on a first axis. Several targets need only the amounts."""
     terms = work.terms(entries, jax.tree.map(lambda field: take(field, node), jobs.scale))
+    if isinstance(work.plan.objective, Means):  # every entry adds to every channel, in order
+        shape = entries.row.shape
+        parts = [jnp.full(shape, part, jnp.int64)[None] if isinstance(at, int) else part for at, part in terms]
+        return [jnp.concatenate(parts)]
     fields = zip(zip(*terms, strict=True), (jnp.int32, work.plan.sum_type), strict=True)
     return [jnp.stack([jnp.full(entries.row.shape, item, dtype) for item in items]) for items, dtype in fields]
 
 
 def _add(work: Work, sums: Array, bins: Array, first_slot: Any, is_real: Array, terms: list[Array]) -> Array:
+    if len(terms) == 1:
+        return _add_every_channel(sums, jnp.where(is_real, first_slot + bins, sums.shape[1]), *terms)
     channels, amounts = terms
     starts = jnp.where(is_real, first_slot * sums.shape[-1] + channels, sums.size)
     bins, starts, amounts = (array.reshape(len(array), -1) for array in (bins, starts, amounts))
     return accumulate(sums, bins, starts, amounts, work.plan.strategy.one_scatter)
+
+
+def _add_every_channel(sums: Array, slots: Array, amounts: Array) -> Array:
+    """In one scatter, so that the program does not grow with the channels."""
+    by_entry = amounts.reshape(len(amounts), -1).T
+
+    def add(own: Array, slots: Array) -> Array:
+        return own.at[slots.ravel()].add(by_entry, mode="drop")
+
+    return jax.vmap(add)(sums, slots)
 
 
 def _subtract(kin: Kin, node: Array, runs: Runs, sums: Array, store: Array) -> tuple[Array, Array]:
