@@ -31,6 +31,7 @@ class Spec:
     features: int = 28
     classes: int = 2  # 0 for regression; of a real table, only whether it is 0 matters
     counts: bool = False  # a regression target of Poisson counts
+    outputs: int = 1  # columns of a regression target
     weighted: bool = False
     missing: float = 0.0  # the share of cells
     nominal: int = 0  # columns
@@ -56,7 +57,8 @@ class Table:
     def score(self, predicted: np.ndarray) -> dict[str, float]:
         """Held-out accuracy or R², and its standard error."""
         y = self.y_test
-        loss = predicted != y if self.classes else (predicted - y) ** 2 / y.var()
+        loss = predicted != y if self.classes else (predicted - y) ** 2 / y.var(0)
+        loss = loss.reshape(len(y), -1).mean(1)
         return {"score": float(1 - loss.mean()), "score_error": float(loss.std() / np.sqrt(len(y)))}
 
     def loss(self, outputs: np.ndarray) -> float:
@@ -140,11 +142,13 @@ def _draw_target(spec: Spec, X: np.ndarray, rng: np.random.Generator) -> np.ndar
     strength = 0.75 ** np.arange(X.shape[1], dtype=np.float32)[:, None]
     inner = X @ (strength * network.standard_normal((X.shape[1], HIDDEN), np.float32))
     hidden = np.tanh(inner + network.random(HIDDEN, np.float32))
-    signal = hidden @ network.standard_normal((HIDDEN, spec.classes if spec.classes > 2 else 1), np.float32)
+    signal = hidden @ network.standard_normal((HIDDEN, spec.classes if spec.classes > 2 else spec.outputs), np.float32)
     signal = (signal - signal.mean(0)) / signal.std(0)
     if spec.counts:
         return rng.poisson(np.exp(signal[:, 0])).astype(float)
     signal += NOISE * rng.standard_normal(signal.shape, np.float32)
     if spec.classes > 2:
         return signal.argmax(1)
+    if spec.outputs > 1:
+        return signal.astype(float)
     return (signal[:, 0] > 0).astype(int) if spec.classes else signal[:, 0].astype(float)
