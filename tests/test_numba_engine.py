@@ -1,12 +1,13 @@
 """What only the CPU engine has: threads that share nodes, histograms on a budget, and capacities that can run out."""
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import jaxtree
-from jaxtree.kernels.numba import workspace
+from jaxtree.kernels.numba import engine, user, workspace
 
 MODELS = {
     "classes": lambda: jaxtree.DecisionTreeClassifier(),
@@ -40,11 +41,29 @@ def test_more_threads_than_cores_grow_the_same_tree(name, data):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize(("limit", "value"), [("HISTOGRAM_BYTES", 0), ("HISTOGRAM_BYTES", 200_000), ("FIRST_NODES", 1)])
+@pytest.mark.parametrize(("limit", "value"), [("HISTOGRAM_BYTES", 0), ("HISTOGRAM_BYTES", 200_000), ("FIRST_BYTES", 8)])
 def test_running_short_of_histograms_or_nodes_changes_nothing(name, limit, value, data, monkeypatch):
     roomy = MODELS[name]().fit(data)
     monkeypatch.setattr(workspace, limit, value)
     assert_same(MODELS[name]().fit(data), roomy)
+
+
+def test_a_long_chain_of_spread_splits_needs_no_more_spill(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 10))
+    y = (X > 1.7).any(1)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    monkeypatch.setattr(engine, "GROWTH", None)
+    assert jaxtree.C45Classifier(pruned=False).fit(X, y).get_depth() >= 10
+
+
+def test_a_callback_that_never_ran_stops_the_fit(monkeypatch):
+    """As when Ctrl-C arrives just as it is entered."""
+    real = user.Evaluate
+    monkeypatch.setattr(user, "Evaluate", lambda _: real(lambda *_: 0))
+    criterion = jaxtree.Criterion(lambda counts: jnp.sort(counts)[..., 0] / counts.sum(-1))
+    with pytest.raises(KeyboardInterrupt):
+        jaxtree.DecisionTreeClassifier(criterion=criterion).fit(np.arange(20)[:, None], np.arange(20) % 2)
 
 
 def test_c45_copies_spread_rows_for_one_branch_at_a_time():

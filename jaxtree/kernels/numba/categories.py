@@ -241,7 +241,7 @@ def _leading_channel(work: Workspace, ordering: int) -> int:
     for _ in range(ordering + 1):
         before, leader = leader, -1
         for channel in range(work.tile.n_live):
-            follows = before < 0 or totals[channel] + (channel <= before) <= totals[before]
+            follows = before < 0 or (-totals[channel], channel) > (-totals[before], before)
             if follows and (leader < 0 or totals[channel] > totals[leader]):
                 leader = channel
     return leader

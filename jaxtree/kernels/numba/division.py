@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from jaxtree.kernels.numba.intrinsics import atomic_swap
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.partition import find_branches, halve
 from jaxtree.kernels.numba.state import Open, Team, Workspace
 from jaxtree.kernels.numba.structs import call, copy, item, step
-from jaxtree.kernels.numba.team import OUT_OF_ROOM, acquire, release
+from jaxtree.kernels.numba.team import OUT_OF_STACK, acquire, fail, release
 from jaxtree.kernels.numba.tiles import C45
 from jaxtree.split.candidates import MULTIWAY, NONE_MISSING
 from jaxtree.split.policy import child_key
@@ -39,7 +38,7 @@ def free_histogram(team: Team, node: Open) -> None:
 def divide(work: Workspace, node: Open) -> int:
     """Push the children that may split on this thread's stack. Of two the smaller is on top, which keeps it short."""
     if work.n_open + node.n_branches + 1 > work.stack_capacity:
-        atomic_swap(work.team.failure, OUT_OF_ROOM)
+        fail(work.team, OUT_OF_STACK)
         return 0
     kept, children = item(work.tree.nodes, node.number), item(work.stack, work.n_open)
     kept.n_branches = node.n_branches
@@ -55,6 +54,8 @@ def divide(work: Workspace, node: Open) -> int:
     if is_multiway or spreads:
         call(work.steps.fan_out, work, node, children)
         free_histogram(work.team, node)
+        if spreads and not is_multiway:
+            _name_heir(node, children)
         work.n_open += node.n_branches if spreads else _keep_open(work, children, node.n_branches)
     else:
         halve(work, node, children)
@@ -90,13 +91,28 @@ def _keep_open(work: Workspace, children: Open, count: int) -> int:
 
 
 @helper
-def _keep_pair_open(work: Workspace, node: Open, children: Open) -> int:
+def _by_size(children: Open) -> tuple[Open, Open]:
+    """Put the larger of two first."""
     large, small = children, item(children, 1)
     if large.rows < small.rows:
         spare = item(children, 2)
         copy(large, spare)
         copy(small, large)
         copy(spare, small)
+    return large, small
+
+
+@helper
+def _name_heir(node: Open, children: Open) -> None:
+    heir, _ = _by_size(children)
+    heir.is_heir = True
+    heir.parent_start = node.start
+    heir.parent_twin = node.twin
+
+
+@helper
+def _keep_pair_open(work: Workspace, node: Open, children: Open) -> int:
+    large, small = _by_size(children)
     is_large_open = call(work.steps.measure, work, large, work.rules.splits_tell_totals)
     is_small_open = call(work.steps.measure, work, small, work.rules.splits_tell_totals)
     if (

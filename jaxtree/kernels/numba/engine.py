@@ -12,8 +12,8 @@ from jaxtree.hashing import mix
 from jaxtree.kernels.interface import NO_LEAF, Grown, Sample, Splits, Task
 from jaxtree.kernels.numba import growth, linking, results, state
 from jaxtree.kernels.numba.structs import Step
-from jaxtree.kernels.numba.team import OUT_OF_ROOM, STOPPED
-from jaxtree.kernels.numba.workspace import Holder, Layout, Workspaces
+from jaxtree.kernels.numba.team import OUT_OF_CATEGORIES, OUT_OF_NODES, OUT_OF_SPILL, OUT_OF_STACK, STOPPED
+from jaxtree.kernels.numba.workspace import GROWTH, Holder, Layout, Workspaces
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.objectives import Totals
 from jaxtree.split.scales import ORPHAN
@@ -43,8 +43,8 @@ class NumbaGrower:
         self._layout, self._task, self._workers = layout, task, workers
         self._n_threads = max(1, min(workers.count, int(layout.n_rows * layout.values_a_row) // THREAD_WORK))
         self._errors: list[BaseException] = []
-        self._evaluators = linking.evaluators(task.objective, self._fail)
-        self._room = 1
+        self._evaluators = linking.evaluators(task.objective, self._errors.append)
+        self._growth = dict.fromkeys((OUT_OF_NODES, OUT_OF_CATEGORIES, OUT_OF_STACK, OUT_OF_SPILL), 1)
         self._allocate()
 
     def grow(self, samples: Sequence[Sample], on_nodes: Callable[[int], None] = lambda _: None) -> list[Grown]:
@@ -64,22 +64,20 @@ class NumbaGrower:
 
     def _allocate(self) -> None:
         callbacks = {name: evaluator.address for name, evaluator in self._evaluators.items()}
-        self._spaces = Workspaces(self._layout, self._task, self._n_threads, self._room, callbacks)
-
-    def _fail(self, error: BaseException) -> None:
-        self._errors.append(error)
-        self._spaces.counter("failure")[0] = STOPPED
+        self._spaces = Workspaces(self._layout, self._task, self._n_threads, self._growth, callbacks)
 
     def _grow(self, sample: Sample, on_nodes: Callable[[int], None]) -> Grown:
         while True:
             holder = self._plant(sample)
             self._workers.map(lambda thread: self._take_turns(thread, on_nodes), range(self._n_threads))
             del holder
-            if self._errors:
-                raise self._errors.pop()
-            if self._spaces.counter("failure")[0] != OUT_OF_ROOM:
+            failure = int(self._spaces.counter("failure")[0])
+            if failure & STOPPED:
+                raise self._errors.pop() if self._errors else KeyboardInterrupt
+            if not failure:
                 return self._harvest(sample)
-            self._room *= 4
+            for reason in self._growth:
+                self._growth[reason] *= GROWTH if failure & reason else 1
             self._allocate()
 
     def _plant(self, sample: Sample) -> Holder:

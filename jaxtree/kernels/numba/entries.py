@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, compress, int64, pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, compress, int64, operation, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, HELD_ADDENDS, LABEL, TARGET, WEIGHT, Open, Workspace
-from jaxtree.kernels.numba.structs import address_of, like, operation, step, variant_of
+from jaxtree.kernels.numba.structs import address_of, like, step, variant_of
 from jaxtree.kernels.numba.team import claim, entries_of
 from jaxtree.portable import as_int
 from jaxtree.split.scales import to_fixed_point, whole_mass

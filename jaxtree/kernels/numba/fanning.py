@@ -1,16 +1,17 @@
 """Entries to any number of children, and C4.5's entries to all of them.
 
 An entry to spread stays in one place until each child's turn comes, and the child then copies it to its thread's
-*spill*. So memory follows the depth of one path, and not the number of branches.
+*spill*. So memory follows the depth of one path, and not the number of branches. Of two children the larger is the
+*heir*, which comes last and takes its parent's place, so that a long chain of splits needs no more.
 """
 
 from jaxtree.kernels.numba.entries import addend, cargo_of, carries, carry
-from jaxtree.kernels.numba.intrinsics import atomic_swap, pointer
+from jaxtree.kernels.numba.intrinsics import pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.partition import branches_of, fill_branch_table, place_child
 from jaxtree.kernels.numba.state import CHUNK, WEIGHT, Node, Open, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
-from jaxtree.kernels.numba.team import OUT_OF_ROOM
+from jaxtree.kernels.numba.team import OUT_OF_SPILL, fail
 from jaxtree.kernels.numba.tiles import C45
 from jaxtree.portable import as_float
 
@@ -75,11 +76,15 @@ def _lay_out(work: Workspace, node: Open, children: Open) -> None:
 
 @step
 def gather(work: Workspace, node: Open) -> int:
-    """Give a child its own entries and its share of those that were spread. Returns whether there was room."""
-    start = node.spill_top or work.spill_start
+    """Give a child its own entries and its share of those that were spread. Returns whether they fitted."""
     rows = node.rows + node.spread_rows
-    if start + 2 * rows > work.spill_stop:
-        atomic_swap(work.team.failure, OUT_OF_ROOM)
+    start, twin = node.parent_start, node.parent_twin
+    if not node.is_heir:
+        start = node.spill_top or work.spill_start
+        twin = start + rows
+        node.spill_top = twin + rows
+    if node.spill_top > work.spill_stop:
+        fail(work.team, OUT_OF_SPILL)
         return False
     cargo = cargo_of(work, node)
     for at in range(node.rows):
@@ -89,8 +94,8 @@ def gather(work: Workspace, node: Open) -> int:
         carry(work, cargo, source + at, target + at)
         cargo.weight[target + at] *= share
     node.start = start
-    node.twin = start + rows
+    node.twin = twin
     node.rows = rows
-    node.spill_top = start + 2 * rows
+    node.is_heir = False
     node.spread_rows = 0
     return True

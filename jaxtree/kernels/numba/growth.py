@@ -14,8 +14,8 @@ from jaxtree.kernels.numba.structs import call, copy, item, step
 from jaxtree.kernels.numba.team import acquire, pause, release, share_entries, visit
 from jaxtree.split.policy import rank
 
-TURN = 1 << 22  # entries grown, or looks for work, before a thread returns to Python to heed Ctrl-C
-NODE_EFFORT = 64  # what a node counts for beside its entries
+TURN = 1 << 26  # values searched, or looks for work, before a thread returns to Python to heed Ctrl-C
+NODE_ROWS = 16  # what a node counts for beside its entries
 HANDED_ROWS = 32  # a smaller node is grown sooner than handed over
 
 
@@ -26,7 +26,7 @@ def take_turn(work: Workspace) -> int:
     effort = 0
     while effort < TURN and not atomic_read(team.failure):
         if work.n_open:
-            effort += NODE_EFFORT + call(work.steps.advance, work)
+            effort += (NODE_ROWS + call(work.steps.advance, work)) * work.table.values_a_row
             if not work.n_open:
                 atomic_add(team.holders, -1)
         elif atomic_read(team.holders):
@@ -97,6 +97,8 @@ def _hand_over(work: Workspace) -> None:
     team, oldest = work.team, work.stack
     if oldest.spill_top or oldest.rows + oldest.spread_rows < HANDED_ROWS:
         return
+    if oldest.is_heir and item(work.stack, 1).spread_start == oldest.spread_start and item(work.stack, 1).spread_rows:
+        return  # it would write over entries that its sibling has yet to copy
     acquire(team, team.lock)
     if team.n_queued[0] < team.n_threads:
         atomic_add(team.holders, 1)

@@ -20,12 +20,12 @@ MARKS = 64  # bytes that `nonzero_bits` reads
 CAN_COMPRESS = bool(binding.get_host_cpu_features().get("avx512vbmi2")) and binding.get_host_cpu_name() != "znver4"
 
 
-def _operation(definition: Callable[..., Any]) -> Any:
+def operation(definition: Callable[..., Any]) -> Any:
     """Define an operation by its types and its LLVM code. It is called without the definition's first argument."""
     return intrinsic(definition)
 
 
-@_operation
+@operation
 def pointer(_: Any, array: Any, offset: Any) -> Any:
     """The address of item `offset` of a contiguous array, or `offset` items past a pointer. None stays None."""
     if array is types.none:
@@ -38,13 +38,13 @@ def pointer(_: Any, array: Any, offset: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.int64), emit
 
 
-@_operation
+@operation
 def stay_apart(_: Any) -> Any:
     """Forbid inlining the subroutine that calls this."""
     return types.none(), lambda context, builder, *_: builder.function.attributes.add("noinline")
 
 
-@_operation
+@operation
 def prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word = ir.IntType(32)
@@ -55,7 +55,7 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.none(address), emit
 
 
-@_operation
+@operation
 def nonzero_bits(_: Any, marks: Any) -> Any:
     """An int64 whose bit `i` says whether byte `i` at this address is not zero."""
 
@@ -66,12 +66,12 @@ def nonzero_bits(_: Any, marks: Any) -> Any:
     return types.int64(marks), emit
 
 
-@_operation
+@operation
 def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.false_bit)
 
 
-@_operation
+@operation
 def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Add to two neighbouring int64 in one operation."""
 
@@ -84,17 +84,7 @@ def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     return types.none(address, types.int64, types.int64), emit
 
 
-@_operation
-def float_bits(_: Any, value: Any) -> Any:
-    return types.int64(types.float64), _reinterpret
-
-
-@_operation
-def bits_float(_: Any, bits: Any) -> Any:
-    return types.float64(types.int64), _reinterpret
-
-
-@_operation
+@operation
 def sign_bits(_: Any, marks: Any) -> Any:
     """An int64 whose bit `i` is the highest bit of byte `i` at this address."""
 
@@ -105,7 +95,7 @@ def sign_bits(_: Any, marks: Any) -> Any:
     return types.int64(marks), emit
 
 
-@_operation
+@operation
 def compress(_: Any, source: Any, bits: Any, target: Any) -> Any:
     """Of MARKS items, store side by side those whose bit is set. Fast only where `CAN_COMPRESS`."""
 
@@ -120,12 +110,12 @@ def compress(_: Any, source: Any, bits: Any, target: Any) -> Any:
     return types.none(source, types.int64, source), emit
 
 
-@_operation
+@operation
 def count_bits(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-@_operation
+@operation
 def atomic_add(_: Any, address: Any, amount: Any) -> Any:
     """Add to an int64, and give what it was. All threads see the atomic operations in one order."""
 
@@ -135,7 +125,15 @@ def atomic_add(_: Any, address: Any, amount: Any) -> Any:
     return types.int64(address, types.int64), emit
 
 
-@_operation
+@operation
+def atomic_or(_: Any, address: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("or", *args, "seq_cst")
+
+    return types.int64(address, types.int64), emit
+
+
+@operation
 def atomic_swap(_: Any, address: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.atomic_rmw("xchg", *args, "seq_cst")
@@ -143,13 +141,9 @@ def atomic_swap(_: Any, address: Any, value: Any) -> Any:
     return types.int64(address, types.int64), emit
 
 
-@_operation
+@operation
 def atomic_read(_: Any, address: Any) -> Any:
     return types.int64(address), lambda context, builder, signature, args: builder.load_atomic(args[0], "seq_cst", 8)
-
-
-def _reinterpret(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
 def _load_bytes(builder: Any, address: Any, count: int) -> Any:

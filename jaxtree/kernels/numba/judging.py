@@ -37,21 +37,24 @@ def first_reaching(tile: Tile, begin: int, end: int, floor: float) -> int:
     for at in range(begin, end):
         if gains[at] >= floor and (winner < 0 or cuts[at] < cuts[winner]):
             winner = at
-    return winner
+    return max(winner, begin)  # a user's criterion can make the floor NaN
 
 
 @helper
 def _score_listings(work: Workspace, owner: Workspace, node: Open) -> None:
     tile = work.tile
     score_all(work, node)
-    for index in range(tile.n_listings if work.rules.is_charged or work.steps.forbid_disorder else 0):
+    if not work.rules.is_charged and not work.steps.forbid_disorder:
+        return
+    for index in range(tile.n_listings):
         listing = item(tile.listings, index)
         if work.steps.forbid_disorder:
             feature = owner.search.features[listing.offer]
             call(work.steps.forbid_disorder, work, node, feature, listing.begin, listing.end)
         charge, gains = listing.charge, tile.gains
-        for at in range(listing.begin, listing.end if charge > 0 else listing.begin):
-            gains[at] = gains[at] - charge if gains[at] > charge else -np.inf
+        if charge > 0:
+            for at in range(listing.begin, listing.end):
+                gains[at] = gains[at] - charge if gains[at] > charge else -np.inf
 
 
 @helper
@@ -201,8 +204,10 @@ def choose_as_c45(work: Workspace, node: Open) -> int:
         if gain > -np.inf and (_is_ordinary(work, search.features[place]) or not has_ordinary):
             total += gain
             count += 1
+    if not count:
+        return -1
     best, winner = 0.0, -1
-    for place in range(search.n_features if count else 0):
+    for place in range(search.n_features):
         gain = _c45_gain(work, node, place)
         bits = item(search.offers, place).information * node.unit
         if gain >= total / count - C45_AVERAGE_MARGIN and bits >= C45_EPSILON:

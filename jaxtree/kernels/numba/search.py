@@ -5,11 +5,11 @@ import numpy as np
 from jaxtree.data.matrices import NARROW, SPARSE, WIDE
 from jaxtree.kernels.numba.columns import missing_bin
 from jaxtree.kernels.numba.cuts import BY_BIN, BY_CODE, family_of, position_of, side_of
-from jaxtree.kernels.numba.intrinsics import MARKS, Pointer, atomic_add, atomic_swap, lowest_bit, nonzero_bits, pointer
+from jaxtree.kernels.numba.intrinsics import MARKS, Pointer, atomic_add, lowest_bit, nonzero_bits, pointer
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import GROUP, Offer, Open, Workspace
+from jaxtree.kernels.numba.state import GROUP, Offer, Open, Search, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
-from jaxtree.kernels.numba.team import OUT_OF_ROOM, claim, share
+from jaxtree.kernels.numba.team import OUT_OF_CATEGORIES, OUT_OF_NODES, claim, fail, share
 from jaxtree.kernels.numba.tiles import C45, keep_random_cut, list_ordered, prepare
 from jaxtree.split.candidates import MULTIWAY, ORDERED, ZOOMED_BINS
 from jaxtree.split.gains import TIE_TOLERANCE
@@ -31,11 +31,14 @@ def search(work: Workspace, node: Open) -> int:
     n_features = work.table.n_features
     count = min(work.rules.limits.max_features, n_features)
     winner = -1
-    for first in range(0, n_features, count):
-        _select(work, node, first, min(first + count, n_features), tallies_sparse)
+    stop = 0
+    while winner < 0 and stop < n_features:
+        first = stop
+        stop = min(first + count, n_features)
+        _select(work, node, first, stop, tallies_sparse)
         winner = _best_feature(work, node)
-        if winner >= 0:
-            break
+    if count < n_features:
+        _unshuffle(work.search, stop)
     is_accepted = winner >= 0 and _accept(work, node, winner)
     if tallies_sparse:
         call(work.steps.tally_sparse, work, node, -1)
@@ -49,14 +52,10 @@ def _select(work: Workspace, node: Open, first: int, stop: int, has_touches: boo
     search.n_features = 0
     if stop - first < n_features:
         order, swaps = search.shuffled, search.swaps
-        for place in range(stop):
+        for place in range(first, stop):
             swaps[place] = other = draw(node.key, np.uint64(place), n_features)
             order[place], order[other] = order[other], order[place]
-        for place in range(first, stop):
             _admit(work, node, order[place])
-        for place in range(stop):  # the shuffle is undone, so that features not drawn cost nothing
-            order[place] = place
-            order[swaps[place]] = swaps[place]
     elif has_touches:
         for base in range(0, n_features, MARKS):
             bits = nonzero_bits(pointer(work.scratch.touched, base))
@@ -66,6 +65,14 @@ def _select(work: Workspace, node: Open, first: int, stop: int, has_touches: boo
     else:
         for feature in range(n_features):
             _admit(work, node, feature)
+
+
+@helper
+def _unshuffle(search: Search, n_drawn: int) -> None:
+    """Only the places that were touched, so that features not drawn cost nothing."""
+    for place in range(n_drawn):
+        search.shuffled[place] = place
+        search.shuffled[search.swaps[place]] = search.swaps[place]
 
 
 @helper
@@ -127,8 +134,10 @@ def search_features(work: Workspace, owner: Workspace, node: Open, _: int) -> in
 
 @helper
 def _tally(work: Workspace, node: Open, features: Pointer, count: int) -> None:
+    if node.histogram:
+        return
     size = 0
-    for at in range(0 if node.histogram else count):
+    for at in range(count):
         work.scratch.group[size] = work.table.place[features[at]]
         size += work.table.storage[features[at]] == NARROW
     if size:
@@ -211,7 +220,7 @@ def _name_categories(work: Workspace, node: Open, place: int, offer: Offer) -> b
     kept.n_categories = n_known
     kept.first_category = atomic_add(work.tree.n_categories, n_known)
     if kept.first_category + n_known > work.tree.category_capacity:
-        atomic_swap(work.team.failure, OUT_OF_ROOM)
+        fail(work.team, OUT_OF_CATEGORIES)
         return False
     if work.rules.method[kept.feature] == MULTIWAY:
         node.n_branches = n_known + (has_missing and work.rules.choice != C45)
@@ -226,7 +235,7 @@ def _take_numbers(work: Workspace, count: int) -> int:
         work.next_node = atomic_add(work.tree.n_nodes, block)
         work.last_node = work.next_node + block
     if work.last_node > work.tree.node_capacity:
-        atomic_swap(work.team.failure, OUT_OF_ROOM)
+        fail(work.team, OUT_OF_NODES)
         return -1
     work.next_node += count
     return work.next_node - count

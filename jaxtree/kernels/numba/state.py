@@ -29,6 +29,7 @@ class Table(Struct):
 
     n_rows = INT
     n_features = INT
+    values_a_row = INT  # about, and at least 1
     first_bin = to(np.int64)  # [features + 1]: `Bins.start`, and so each feature's place in a histogram
     has_steps = to(np.uint8)
     storage = to(np.int8)
@@ -166,6 +167,9 @@ class Open(Struct):
     spread_start = INT  # the entries of its parent that C4.5 sends down every branch, until it has a copy of them
     spread_rows = INT
     share = FLOAT
+    is_heir = INT  # the copy goes where its parent was, and not to the spill
+    parent_start = INT
+    parent_twin = INT
     spill_top = INT  # where the copies that its ancestors made in this thread's spill end; 0 without any
 
 

@@ -17,13 +17,13 @@ from numba import types
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
-    intrinsic,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
     register_model,
 )
 
+from jaxtree.kernels.numba.intrinsics import operation
 from jaxtree.kernels.numba.jit import addressable
 
 BYTE = ir.IntType(8)
@@ -120,11 +120,6 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
     reference, given = signature.args
     value = context.cast(builder, arguments[1], given, _type_of(reference.struct.fields[name].holds))
     builder.store(value, builder.bitcast(_place(builder, reference, arguments[0], name), value.type.as_pointer()))
-
-
-def operation(definition: Callable[..., Any]) -> Any:
-    """Define an operation by its types and its LLVM code. It is called without the definition's first argument."""
-    return intrinsic(definition)
 
 
 @operation

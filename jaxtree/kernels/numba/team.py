@@ -4,7 +4,7 @@ Each thread grows subtrees of its own. A pass over a large node is cut into piec
 idle threads take pieces from there. Nobody waits for a thread that has not begun, so a busy machine slows no one twice.
 """
 
-from jaxtree.kernels.numba.intrinsics import Pointer, atomic_add, atomic_read, atomic_swap, pointer
+from jaxtree.kernels.numba.intrinsics import Pointer, atomic_add, atomic_or, atomic_read, atomic_swap, pointer
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import PIECE, Board, Open, Team, Workspace
 from jaxtree.kernels.numba.structs import call, like
@@ -12,7 +12,14 @@ from jaxtree.kernels.numba.structs import call, like
 SPINS = 1 << 12  # looks, between two offers of the core to another thread
 LINE = 8  # int64 in a cache line, which no two counters share
 
-OUT_OF_ROOM, STOPPED = 1, 2
+# Why a tree was not finished. If a capacity ran out, it is grown again with more of that.
+OUT_OF_NODES, OUT_OF_CATEGORIES, OUT_OF_STACK, OUT_OF_SPILL = 1, 2, 4, 8
+STOPPED = 16
+
+
+@helper
+def fail(team: Team, reason: int) -> None:
+    atomic_or(team.failure, reason)
 
 
 @helper

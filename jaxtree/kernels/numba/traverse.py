@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxtree import ragged
 from jaxtree.kernels.numba.blocks import flatten
-from jaxtree.kernels.numba.intrinsics import Pointer, float_bits, int64, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper, kernel
+from jaxtree.portable import float_bits
 from jaxtree.runtime.memory import frozen, row_sums
 from jaxtree.tree import ORDINAL, SUBSET, THRESHOLD, Tree
 

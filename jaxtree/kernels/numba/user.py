@@ -17,6 +17,7 @@ from jaxtree.kernels.numba.jit import addressable, helper
 from jaxtree.kernels.numba.scorers import add_up_sides, allowed, describe_mean, spare_of, weigh, weight_of_a_row
 from jaxtree.kernels.numba.state import Open, Workspace
 from jaxtree.kernels.numba.structs import call, step
+from jaxtree.kernels.numba.team import STOPPED, fail
 from jaxtree.kernels.numba.tiles import left_of
 from jaxtree.portable import as_float
 from jaxtree.runtime.programs import run_on_host
@@ -32,8 +33,13 @@ FLOATS = numba.types.CPointer(numba.float64)
 
 @helper
 def _evaluate(work: Workspace, address: int, first_argument: int, result: int, count: int) -> None:
+    """An evaluator ends by clearing the item after its results. Ctrl-C can stop a callback before it has begun."""
     tile = work.tile
-    call(address, spare_of(tile, ARGUMENTS + first_argument), tile.capacity, spare_of(tile, result), count)
+    results = spare_of(tile, result)
+    results[count] = 1
+    call(address, spare_of(tile, ARGUMENTS + first_argument), tile.capacity, results, count)
+    if results[count]:
+        fail(work.team, STOPPED)
 
 
 @step
@@ -132,6 +138,7 @@ class Native:
         def evaluate(arguments: Pointer, stride: int, results: Pointer, count: int) -> int:
             for at in range(count):
                 results[at] = translated(pointer(arguments, at), stride)
+            results[count] = 0
             return 0
 
         self._compiled = addressable(evaluate)
@@ -145,7 +152,9 @@ class Callback:
         def evaluate(arguments: int, stride: int, results: int, count: int) -> int:
             try:
                 given = _floats(arguments, n_arguments * stride).reshape(n_arguments, stride)[:, :count]
-                _apply(function, criterion, given, _floats(results, count))
+                found = _floats(results, count + 1)
+                _apply(function, criterion, given, found[:count])
+                found[count] = 0
             except BaseException as error:  # which cannot pass through compiled code
                 on_error(error)
             return 0

@@ -20,7 +20,7 @@ from jaxtree.kernels.numba.ordering import RADIX
 from jaxtree.kernels.numba.search import NODE_BLOCK
 from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, HELD_ADDENDS, LABEL, PIECE, TARGET, WEIGHT
 from jaxtree.kernels.numba.tallies import COLUMN_START
-from jaxtree.kernels.numba.team import LINE
+from jaxtree.kernels.numba.team import LINE, OUT_OF_CATEGORIES, OUT_OF_NODES, OUT_OF_SPILL, OUT_OF_STACK
 from jaxtree.kernels.numba.user import ARGUMENTS, MANY
 from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ORDERED, ORDERINGS
@@ -32,7 +32,8 @@ HISTOGRAM_BYTES = 256 << 20  # for all that are kept
 STRIPE_BYTES = 256 << 10
 FEWEST_HISTOGRAM_ROWS = 64
 FULL_TILE = 256  # candidates: enough to fill the vectors, and few enough to stay in the first cache
-FIRST_NODES = 1 << 25  # the most that room is made for before a tree has shown that it needs more
+FIRST_BYTES = 2 << 30  # the most that is set aside for nodes before a tree has shown that it needs more
+GROWTH = 4  # of a capacity that has run out
 
 if sys.platform == "win32":
     _give_way = ctypes.windll.kernel32.SwitchToThread
@@ -95,6 +96,7 @@ class Layout:
             stored = {name: getattr(packed, name) for name in ("common", "row_start", "sparse_bin", "sparse_step")}
             feature_of_bin = np.arange(self.n_features, dtype=np.uint32).repeat(bins.missing + 1)
             self._holder.fill(self.table, feature_of_bin=feature_of_bin, **stored)
+        self.table.values_a_row = max(1, round(self.values_a_row))
 
     @property
     def values_a_row(self) -> float:
@@ -103,15 +105,19 @@ class Layout:
 
 
 class Workspaces:
-    """One for each thread. `room` multiplies the capacities that have no useful bound, for a tree that ran out."""
+    """One for each thread. `growth` multiplies each capacity that has run out, by its reason."""
 
-    def __init__(self, layout: Layout, task: Task, n_threads: int, room: int, callbacks: dict[str, int]) -> None:
-        self._layout, self._task, self._n_threads, self._room = layout, task, n_threads, room
+    def __init__(
+        self, layout: Layout, task: Task, n_threads: int, growth: dict[int, int], callbacks: dict[str, int]
+    ) -> None:
+        self._layout, self._task, self._n_threads, self._growth = layout, task, n_threads, growth
         self._holder = Holder()
         self.variant = linking.variant_for(task.objective)
         self._sum_type = np.dtype(np.int64 if self.variant & LONG_SUMS else np.uint32)
         self._histogram_size = int(layout.bins.start[-1]) * task.objective.n_channels
-        self._spill = 8 * room * layout.n_rows if task.policy.choice is Choice.C45 and layout.has_missing else 0
+        spreads = task.policy.choice is Choice.C45 and layout.has_missing
+        self._spill = 4 * layout.n_rows * growth[OUT_OF_SPILL] * spreads
+        self._node_bytes = ctypes.sizeof(state.Node.memory) + 8 * task.objective.n_channels
         self._is_multiway = task.method == MULTIWAY
         self._branches = int((layout.bins.missing[self._is_multiway] + 1).sum())
 
@@ -121,7 +127,7 @@ class Workspaces:
         self._make_entries(shared)
         self._make_tree(shared.tree)
         self._make_team(shared.team)
-        steps = linking.link(task, layout.storages, layout.has_steps, len(self.histograms) > 0, self._spill > 0)
+        steps = linking.link(task, layout.storages, layout.has_steps, len(self.histograms) > 0, spreads)
         self._holder.fill(shared.steps, **steps, **callbacks)
         self.threads = [self._own(shared, thread) for thread in range(n_threads)]
         self.addresses[:] = [ctypes.addressof(work) for work in self.threads]
@@ -131,7 +137,9 @@ class Workspaces:
 
     def reset(self) -> None:
         """Make ready for a tree whose root is in the queue."""
-        self.counters[:, 0] = [0, 1, 0, 0, 1, len(self.histograms)]
+        self.counters[:] = 0
+        self.counter("holders")[0] = self.counter("n_queued")[0] = 1
+        self.counter("n_free")[0] = len(self.histograms)
         self.progress[:, 0] = [1, 0]
         self.groups[0] = -1
         self.free[:] = self.histograms
@@ -177,7 +185,7 @@ class Workspaces:
     def _make_entries(self, shared: Any) -> None:
         n_entries = 2 * self._layout.n_rows + self._n_threads * self._spill
         carried = [("row", np.uint32)] + [array for bit, array in CARRIED.items() if self.variant & bit]
-        touched = 2 * self._layout.n_rows + self._n_threads * self._spill // 4 * (self._room > 1)
+        touched = 2 * self._layout.n_rows + self._n_threads * self._spill // GROWTH
         n_bytes = touched * sum(np.dtype(dtype).itemsize for _, dtype in carried)
         require_memory(n_bytes, "Growing a tree on these rows", "Fit on fewer rows, or set max_depth.")
         self._holder.fill(shared.entries, **{name: np.empty(n_entries, dtype) for name, dtype in carried})
@@ -188,18 +196,18 @@ class Workspaces:
         leaves = min(self._layout.n_rows // limits.min_rows_leaf, 2 * limits.max_leaves * (1 + self._branches))
         if not self._branches and limits.max_depth < 32:
             leaves = min(leaves, 1 << limits.max_depth)
-        return (
-            min(2 * leaves * (2 if self._branches else 1), FIRST_NODES) + 2 * NODE_BLOCK * self._n_threads
-        ) * self._room
+        at_first = min(2 * leaves * (2 if self._branches else 1), FIRST_BYTES // self._node_bytes)
+        return (at_first + 2 * NODE_BLOCK * self._n_threads) * self._growth[OUT_OF_NODES]
 
     def _make_tree(self, tree: Any) -> None:
         task, n_nodes = self._task, self._most_nodes()
         keeps_totals = task.objective.is_scaled or task.policy.monotonic is not None
         has_categories = bool(np.any(task.method != ORDERED))
-        n_categories = min(16 * self._layout.n_rows * self._room, n_nodes * self._layout.most_bins) * has_categories
-        if self._room > 1:
-            n_bytes = n_nodes * (ctypes.sizeof(state.Node.memory) + 8 * task.objective.n_channels)
-            require_memory(n_bytes + 8 * n_categories, "This tree", "Set max_depth, or a least size for its leaves.")
+        n_categories = min(16 * self._layout.n_rows, n_nodes * self._layout.most_bins, FIRST_BYTES // 8)
+        n_categories *= self._growth[OUT_OF_CATEGORIES] * has_categories
+        n_bytes = n_nodes * self._node_bytes * (self._growth[OUT_OF_NODES] > 1)
+        n_bytes += 8 * n_categories * (self._growth[OUT_OF_CATEGORIES] > 1)
+        require_memory(n_bytes, "This tree", "Set max_depth, or a least size for its leaves.")
         self.progress = np.zeros((2, LINE), np.int64)
         self.groups = np.empty((n_nodes, self._group_words), np.int64)
         self._holder.fill(
@@ -263,7 +271,9 @@ class Workspaces:
         self._make_tile(work.tile)
         self._make_scratch(work.scratch)
         self._make_search(work.search)
-        n_open = self._most_nodes() if self._task.policy.is_best_first else (128 + self._branches) * self._room
+        policy = self._task.policy
+        n_open = min(self._most_nodes(), 2 * policy.limits.max_leaves) if policy.is_best_first else 0
+        n_open = (n_open + 128 + self._branches) * self._growth[OUT_OF_STACK]
         spill_start = 2 * self._layout.n_rows + thread * self._spill
         self._holder.fill(
             work,
