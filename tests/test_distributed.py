@@ -109,6 +109,7 @@ def fits(part, device, folder):
         "cv": cart.fit(X.drop(columns="batch"), y, weight),  # a split on that noise would be pruned with all below it
         "holdout": DecisionTreeRegressor(ccp_alpha="holdout", **options).fit(X[["lossy", "few"]], amount, weight),
         "poisson": DecisionTreeRegressor(criterion="poisson", **options).fit(X, amount, weight),
+        "median": DecisionTreeRegressor(criterion="absolute_error", **options).fit(X, amount, weight),
         "c45": C45Classifier(**options).fit(X, y),
         "file": DecisionTreeClassifier(**options).fit(folder / f"frame{part}", "y", "weight"),
         "streamed": streamed(part, device, folder),
@@ -219,7 +220,7 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain", "binned", "weighted", "cv", "holdout", "poisson", "c45", "raised", "not raised", "file"]
+    "name", ["plain", "binned", "weighted", "cv", "holdout", "poisson", "median", "c45", "raised", "not raised", "file"]
 )
 def test_every_process_grows_the_one_device_tree(cluster, alone, name):
     assert alone[name].tree_.node_count > 3

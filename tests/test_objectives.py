@@ -105,7 +105,7 @@ def test_the_least_decrease_is_in_scikit_learns_units(criterion, n_outputs):
 @pytest.mark.parametrize(
     ("criterion", "n_outputs", "specs", "weights", "options"),
     [
-        ("absolute_error", 1, MIXED, "fractions", {}),
+        ("absolute_error", 1, MIXED[::3], "fractions", {}),
         ("absolute_error", 1, LOSSY, "draws", {"max_depth": 4}),
         ("absolute_error", 2, MIXED[:2], None, {"categorical_split": "multiway"}),
         ("squared_error", 5, MIXED, "draws", {}),

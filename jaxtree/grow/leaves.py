@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -41,7 +41,11 @@ class _Leaves:
         self._processes = data.processes
         self._leaf = leaf_of_row[self.rows].astype(np.intp)
         self._weight = sample.row_weights(len(data)).astype(float)
-        self._node_weight = self._totals(1.0)
+
+    @cached_property
+    def _node_weight(self) -> np.ndarray:
+        """Without the rounding of an engine's fixed point."""
+        return self._totals(1.0)
 
     def describe(self, criterion: Criterion, target: Target) -> tuple[np.ndarray, np.ndarray]:
         """Each node's output and impurity."""
@@ -58,8 +62,8 @@ class _Leaves:
     def mean_loss(self, loss_of: Callable[..., np.ndarray], y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """A node's loss is its children's, plus that of predicting its mean for theirs."""
         own, above = mean[self._leaf], mean[self._tree.parent]
-        between = loss_of(mean - above, above) * self._node_weight
-        return self._totals(loss_of(y - own, own), between) / self._node_weight
+        weight = self._tree.weighted_n_node_samples
+        return self._totals(loss_of(y - own, own), loss_of(mean - above, above) * weight) / weight
 
     def _mean(self, y: np.ndarray) -> np.ndarray:
         """A second pass takes back what the first rounded, so that a pure leaf gives its target."""
