@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Integer
 
-from jaxtree.split import gains, medians, several
+from jaxtree.split import absolute, gains, several
 from jaxtree.split.criteria import ABSOLUTE_ERROR, ENTROPY, GINI, POISSON, Criterion, class_sum
 from jaxtree.split.objectives import Classes, Mean, Means, Newton, Objective, Ranks, Weighting
 from jaxtree.split.policy import C45_EPSILON, Choice, is_monotonic
@@ -87,7 +87,7 @@ def score(
     node = _branch(objective, total)
     branches = [_branch(objective, sums) for sums in sides]
     if isinstance(objective, Means | Ranks):
-        gain = sum(_module_of(objective).gain(objective, sums, total, context) for sums in sides)
+        gain: Any = sum(_module_of(objective).gain(objective, sums, total, context) for sums in sides)
     else:
         gain = _gain(objective, node, branches, context, bounds)
     is_allowed = jnp.isfinite(gain)
@@ -152,7 +152,7 @@ def divergences(criterion: Criterion, pairs: Float[Array, "rows 2"]) -> Float[Ar
 
 def _module_of(objective: Means | Ranks) -> Any:
     """That has its `gain`, `cost` and `chance`."""
-    return medians if objective.criterion == ABSOLUTE_ERROR else several
+    return absolute if objective.criterion == ABSOLUTE_ERROR else several
 
 
 def _branch(objective: Objective, sums: Array) -> _Branch:

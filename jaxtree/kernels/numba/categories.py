@@ -3,10 +3,10 @@
 A *cell* holds the sums of one of the node's categories. After the last come those of the rare pool, and of them all.
 """
 
+from jaxtree.kernels.numba.absolute import sum_of_ranks
 from jaxtree.kernels.numba.cuts import BY_BIN, POOLED, SINGLE, SORTED, WHOLE, family_of, pack, position_of
 from jaxtree.kernels.numba.intrinsics import Pointer, lowest_bit, pointer, stay_apart
 from jaxtree.kernels.numba.jit import helper, subroutine
-from jaxtree.kernels.numba.medians import sum_of_ranks
 from jaxtree.kernels.numba.ordering import sort_by_keys
 from jaxtree.kernels.numba.state import Open, Tile, Workspace
 from jaxtree.kernels.numba.structs import address_of, call, item, step

@@ -103,8 +103,8 @@ class NumbaGrower:
 
     def _entries_of(self, sample: Sample, holder: Holder) -> Any:
         given, variant = state.Entries.memory(), self._spaces.variant
-        name, dtype = next(array for bit, array in TARGETS.items() if variant & bit)
-        holder.fill(given, **{name: np.ascontiguousarray(self._task.target, dtype)})
+        field, target_type = next(array for bit, array in TARGETS.items() if variant & bit)
+        holder.fill(given, **{field: np.ascontiguousarray(self._task.target, target_type)})
         if sample.rows is not None:
             holder.fill(given, row=np.ascontiguousarray(sample.rows, np.uint32))
         if sample.weights is not None:

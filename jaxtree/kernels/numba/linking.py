@@ -8,6 +8,7 @@ import numpy as np
 from jaxtree.data.matrices import NARROW, SPARSE, WIDE
 from jaxtree.kernels.interface import Task
 from jaxtree.kernels.numba import (
+    absolute,
     categories,
     columns,
     division,
@@ -17,7 +18,6 @@ from jaxtree.kernels.numba import (
     histograms,
     inside,
     judging,
-    medians,
     monotonic,
     partition,
     prefixes,
@@ -40,7 +40,7 @@ SCORERS = {
     criteria.ENTROPY: scorers.ENTROPY,
     criteria.SQUARED_ERROR: scorers.SQUARED_ERROR,
     criteria.POISSON: scorers.POISSON,
-    criteria.ABSOLUTE_ERROR: medians.score,
+    criteria.ABSOLUTE_ERROR: absolute.score,
 }
 CHOOSERS = {
     Choice.GAIN: judging.choose_by_gain,
