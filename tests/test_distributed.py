@@ -18,8 +18,8 @@ from test_c45 import noisy_table
 import jaxtree
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
 from jaxtree.data.bins import sampled_rows
+from jaxtree.kernels.xla.engine import XlaGrower
 from jaxtree.runtime import processes
-from jaxtree.runtime.report import Progress
 
 PATIENCE = 240  # seconds, after which a process counts as hung
 
@@ -166,7 +166,7 @@ def work(part, port, folder):
     found = {"refusals": refusals(part, device, folder), "unseeded": unseeded.fit(X, y)} | fits(part, device, folder)
     (folder / f"{part}.pickle").write_bytes(pickle.dumps(found))
     if part == 1:
-        Progress.advance = lambda *_: os._exit(9)  # once the first level is grown
+        XlaGrower.grow = lambda *_: os._exit(9)  # while the other waits for its sums
     try:
         DecisionTreeClassifier(max_depth=3, max_bins=16, device=device).fit(X, y)
     except Exception as error:
