@@ -20,7 +20,7 @@ def is_weighted(data: BinnedDataset, sample: Sample) -> bool:
 def count_by_leaf(data: BinnedDataset, tree: Tree, sample: Sample, leaf_of_row: np.ndarray) -> Tree:
     """The tree with its `class_rows`, from where the grower left each row. Cutting the tree keeps them true."""
     rows = EVERY if sample.rows is None else sample.rows
-    return _with_counts(tree, data, leaf_of_row[rows], data.target.labels.codes[rows])
+    return _with_counts(tree, data, leaf_of_row[rows], [output.labels.codes[rows] for output in data.target.outputs])
 
 
 def count_by_descent(data: BinnedDataset, tree: Tree, sample: Sample, workers: Workers) -> Tree:
@@ -33,18 +33,23 @@ def count_by_descent(data: BinnedDataset, tree: Tree, sample: Sample, workers: W
         return tree
     (routing,), table = focused([tree], data.as_table(rows))
     stops = workers.map(lambda block: descend(routing, table.read(block)), table.blocks())
-    return _with_counts(tree, data, np.concatenate([np.empty(0, np.int64), *stops]), codes)
+    return _with_counts(tree, data, np.concatenate([np.empty(0, np.int64), *stops]), [codes])
 
 
-def _with_counts(tree: Tree, data: BinnedDataset, stops: np.ndarray, codes: np.ndarray) -> Tree:
-    """From the node that each of this process's rows ends in, and its class."""
-    cells = stops * np.int64(tree.output.shape[1]) + codes
-    own = np.bincount(cells, minlength=tree.output.size).reshape(tree.output.shape)
+def _with_counts(tree: Tree, data: BinnedDataset, stops: np.ndarray, codes: list[np.ndarray]) -> Tree:
+    """From the node that each of this process's rows ends in, and its class in each output."""
+    widths = [len(output.labels.classes) for output in data.target.outputs]
+    own = np.hstack([_count(tree, stops, *each) for each in zip(codes, widths, strict=True)])
     counts = np.sum(data.processes.gather(own), axis=0)
     for start, stop in reversed(tree.generations):
         parents, first_children = np.unique(tree.parent[start:stop], return_index=True)
         counts[parents] += np.add.reduceat(counts[start:stop], first_children)
     return replace(tree, class_rows=counts.astype(float))
+
+
+def _count(tree: Tree, stops: np.ndarray, codes: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = stops * np.int64(n_classes) + codes
+    return np.bincount(cells, minlength=tree.node_count * n_classes).reshape(-1, n_classes)
 
 
 def _with_fractions(tree: Tree, data: BinnedDataset, codes: np.ndarray, weights: np.ndarray) -> Tree:

@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jaxtree.data.schema import Schema
+from jaxtree.outputs import Classes, Widths, as_list, by_output, spans, widths_of
 from jaxtree.portable import namespace
 from jaxtree.tree import Tree
 
@@ -55,7 +57,7 @@ class Ensemble:
     """
 
     schema: Schema
-    classes: np.ndarray | None  # None for regression
+    classes: Classes
     trees: Sequence[Tree]
     first_score: Sequence[int]
     divisor: float
@@ -71,7 +73,7 @@ class Ensemble:
         return model._ensemble
 
     @classmethod
-    def mean_of(cls, schema: Schema, classes: np.ndarray | None, trees: Sequence[Tree]) -> "Ensemble":
+    def mean_of(cls, schema: Schema, classes: Classes, trees: Sequence[Tree]) -> "Ensemble":
         """A forest, or a single tree."""
         bias = np.zeros(trees[0].output.shape[1])
         return cls(schema, classes, trees, [0] * len(trees), len(trees), bias, Link.IDENTITY)
@@ -79,6 +81,29 @@ class Ensemble:
     @property
     def n_scores(self) -> int:
         return len(self.bias)
+
+    @property
+    def widths(self) -> Widths:
+        """How many of the scores each output has."""
+        return widths_of(self.classes, self.n_scores)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.widths)
+
+    def of_output(self, output: int | None) -> "Ensemble":
+        """The model of one column of y, by its position. None stands for the only one."""
+        last = self.n_outputs - 1
+        if output is None and last:
+            raise ValueError(f"The model has {self.n_outputs} outputs. Choose one, from output=0 to output={last}.")
+        if output is not None and not (isinstance(output, Integral) and 0 <= output <= last):
+            raise ValueError(f"output must be the position of a column of y, from 0 to {last}, not {output!r}.")
+        if output is None or not last:
+            return self
+        span = spans(self.widths)[output]
+        classes = None if self.classes is None else as_list(self.classes)[output]
+        trees = [tree.answering_for(span) for tree in self.trees]
+        return replace(self, classes=classes, trees=trees, bias=self.bias[span])
 
     @property
     def scale(self) -> float:
@@ -109,6 +134,12 @@ def tied(shares: Any) -> Any:
     """The order of a sum must not break a tie, so shares within rounding of a row's largest are made equal to it."""
     largest = shares.max(1, keepdims=True)
     return namespace(shares).where(shares >= largest - TIED_SHARES, largest, shares)
+
+
+def tied_by_output(shares: Any, widths: Widths) -> Any:
+    if len(widths) == 1:
+        return tied(shares)
+    return namespace(shares).hstack([tied(own) for own in by_output(shares, widths)])
 
 
 def require_model(model: Any) -> None:

@@ -42,6 +42,7 @@ def _is_devices(value: Any) -> bool:
 
 NONE = Allowed(lambda x: x is None, "None")
 BOOL = instance(bool | np.bool_, "True or False")
+DICTS = Allowed(lambda x: isinstance(x, list) and all(isinstance(one, dict) for one in x), "a list of dicts")
 
 ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "splitter": (one_of("best", "random"),),
@@ -52,7 +53,7 @@ ALLOWED: dict[str, tuple[Allowed, ...]] = {
     "min_impurity_decrease": (real(0),),
     "max_features": (whole(1), share(1), one_of("sqrt", "log2"), NONE),
     "max_leaf_nodes": (whole(2), NONE),
-    "class_weight": (instance(dict, "a dict"), one_of("balanced"), NONE),
+    "class_weight": (instance(dict, "a dict"), DICTS, one_of("balanced"), NONE),
     "random_state": (whole(0), instance(np.random.RandomState, "a RandomState"), NONE),
     "ccp_alpha": (real(0), one_of("cv", "holdout")),
     "monotonic_cst": (instance(dict, "a dict"), Allowed(lambda x: np.ndim(x) == 1, "a list"), NONE),

@@ -11,11 +11,12 @@ from jaxtree import ragged
 from jaxtree.data.bins import Bins
 from jaxtree.data.decoding import BinnedRows
 from jaxtree.data.tables import SparseMatrix, Table
-from jaxtree.ensemble import Ensemble, tied
+from jaxtree.ensemble import Ensemble, tied, tied_by_output
 from jaxtree.kernels.numba import sweep
 from jaxtree.kernels.numba.binning.coding import cuts_of
 from jaxtree.kernels.numba.reach import spread_outputs
 from jaxtree.kernels.numba.traverse import add_outputs, descend
+from jaxtree.outputs import likeliest
 from jaxtree.runtime.threads import Workers, thread_count
 from jaxtree.tree import SPREAD, Tree
 
@@ -91,7 +92,7 @@ def scores(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
         for tree, slot in zip(ensemble.trees, ensemble.slots, strict=True):
             add_outputs(tree, descend(tree, block), totals[slot])
     found = totals.swapaxes(0, 1).reshape(len(block), ensemble.n_scores) / ensemble.divisor
-    return tied(found) if ensemble.averages_shares else found
+    return tied_by_output(found, ensemble.widths) if ensemble.averages_shares else found
 
 
 def add_scores(trees: Sequence[Tree], table: Table, totals: np.ndarray, workers: Workers) -> None:
@@ -108,12 +109,14 @@ def add_scores(trees: Sequence[Tree], table: Table, totals: np.ndarray, workers:
 
 
 def outputs(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
-    """[rows, outputs]: the class shares of each row, or its prediction as one column."""
+    """[rows, columns]: each row's class shares or its prediction, for each output in turn."""
     return ensemble.link.apply(scores(ensemble, block))
 
 
 def votes(ensemble: Ensemble, block: np.ndarray) -> np.ndarray:
-    """The index of each row's likeliest class."""
+    """The index of each row's likeliest class. With several outputs, it is [rows, outputs] of `column_classes`."""
+    if ensemble.n_outputs > 1:
+        return likeliest(scores(ensemble, block), ensemble.widths)
     tree = ensemble.trees[0]
     if ensemble.is_one_tree and not spreads(tree):
         return tree.vote.take(descend(tree, block))

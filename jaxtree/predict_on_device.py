@@ -13,11 +13,12 @@ from jax import Array
 from jaxtree import predict
 from jaxtree.data.schema import Column, Kind, Schema
 from jaxtree.data.tables import exact_float
-from jaxtree.ensemble import Ensemble, Link, tied
+from jaxtree.ensemble import Ensemble, Link, tied_by_output
 from jaxtree.kernels.xla.arrays import padded, take
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import DeviceTable, block_height, blocks_of, join_rows, put_on
 from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores, walk
+from jaxtree.outputs import Widths, by_output, column_classes, likeliest
 from jaxtree.runtime.programs import program
 from jaxtree.tree import Tree
 
@@ -28,9 +29,9 @@ class Answer(Enum):
     STOP = auto()  # [rows], of the one tree
     STOPS = auto()  # [rows, trees]
     SCORES = auto()  # [rows, scores]
-    OUTPUTS = auto()  # [rows, outputs]
-    VALUE = auto()  # [rows]: the one output
-    VOTE = auto()  # [rows]: the likeliest class's label
+    OUTPUTS = auto()  # [rows, columns]
+    VALUE = auto()  # [rows], or [rows, outputs] for several
+    VOTE = auto()  # likewise: the likeliest class's label
 
 
 class Question(NamedTuple):
@@ -39,6 +40,7 @@ class Question(NamedTuple):
     link: Link
     is_one_tree: bool
     averages_shares: bool
+    widths: Widths
 
 
 class Predictor:
@@ -59,8 +61,11 @@ class Predictor:
     def scores(self) -> Array:
         return self._ask(Answer.SCORES, self._float)
 
-    def shares(self) -> Array:
-        return self._ask(Answer.OUTPUTS, self._float)
+    def shares(self) -> Any:
+        """With several outputs, a list."""
+        shares = self._ask(Answer.OUTPUTS, self._float)
+        widths = self._ensemble.widths
+        return shares if len(widths) == 1 else split_outputs(widths, shares, on=self._device)
 
     def values(self) -> Any:
         """NumPy's float64, if the caller's float32 would blur the predictions."""
@@ -70,8 +75,7 @@ class Predictor:
 
     def classes(self) -> Any:
         """NumPy's, if JAX cannot hold them as they are."""
-        classes = self._ensemble.classes
-        assert classes is not None
+        classes = column_classes(self._ensemble.classes)
         if classes.dtype.kind in "biuf" and classes.dtype.isnative and classes.itemsize <= 8:
             with np.errstate(all="ignore"):
                 narrowed = classes.astype(jax.dtypes.canonicalize_dtype(classes.dtype))
@@ -81,7 +85,9 @@ class Predictor:
 
     def _ask(self, answer: Answer, dtype: Any, labels: np.ndarray | None = None) -> Array:
         ensemble = self._ensemble
-        question = Question(answer, np.dtype(dtype), ensemble.link, ensemble.is_one_tree, ensemble.averages_shares)
+        question = Question(
+            answer, np.dtype(dtype), ensemble.link, ensemble.is_one_tree, ensemble.averages_shares, ensemble.widths
+        )
         nodes = _nodes_on(self._device, ensemble.trees, np.dtype(exact_float(self._table.dtype)))
         sums = Sums.of(ensemble)
         n_rows, n_features = self._table.shape
@@ -115,9 +121,15 @@ def evaluate(question: Question, block: Array, nodes: Nodes, sums: Sums, labels:
         return walk(nodes, nodes.roots, block)[0] - nodes.roots, None
     if not question.is_one_tree:
         scores = raw_scores(nodes, sums, block)
-        return _answer(question, tied(scores) if question.averages_shares else scores, labels), None
+        scores = tied_by_output(scores, question.widths) if question.averages_shares else scores
+        return _answer(question, scores, labels), None
     stop, is_spread = (found[:, 0] for found in walk(nodes, nodes.roots, block))
     return stop if question.answer is Answer.STOP else _answer(question, take(nodes.output, stop), labels), is_spread
+
+
+@program()
+def split_outputs(widths: Widths, shares: Array) -> list[Array]:
+    return by_output(shares, widths)
 
 
 @program(donates=(0,))
@@ -126,10 +138,12 @@ def replace_rows(_: None, array: Array, rows: Array, values: Array) -> Array:
 
 
 def _answer(question: Question, scores: Array, labels: Any) -> Array:
+    is_single = len(question.widths) == 1
     if question.answer is Answer.VOTE:
-        return take(labels, question.link.vote(scores)).astype(question.dtype)
+        votes = question.link.vote(scores) if is_single else likeliest(scores, question.widths)
+        return take(labels, votes).astype(question.dtype)
     found = scores if question.answer is Answer.SCORES else question.link.apply(scores)
-    return (found[:, 0] if question.answer is Answer.VALUE else found).astype(question.dtype)
+    return (found[:, 0] if question.answer is Answer.VALUE and is_single else found).astype(question.dtype)
 
 
 def can_follow(schema: Schema) -> bool:
@@ -145,6 +159,8 @@ def is_plain_number(column: Column) -> bool:
 
 def suits_float32(ensemble: Ensemble) -> bool:
     """Whether a regressor's predictions do, judged by how far a single tree moves them."""
+    if ensemble.n_outputs > 1:
+        return all(suits_float32(ensemble.of_output(output)) for output in range(ensemble.n_outputs))
     lowest = min(tree.output.min() for tree in ensemble.trees)
     highest = max(tree.output.max() for tree in ensemble.trees)
     with np.errstate(over="ignore"):

@@ -58,7 +58,7 @@ class Tree:
     saw_missing: np.ndarray  # bool: whether a training row in the node lacked the feature
     unseen_branch: np.ndarray  # int32: where a level goes that the node never saw
     n_levels: np.ndarray  # int32
-    output: np.ndarray  # float64 [nodes, outputs]: the class shares, or the mean as one column
+    output: np.ndarray  # float64 [nodes, columns]: the class shares or the mean, of each output in turn
     impurity: np.ndarray  # float64
     n_node_samples: np.ndarray  # int64
     weighted_n_node_samples: np.ndarray  # float64
@@ -96,7 +96,7 @@ class Tree:
 
     @property
     def value(self) -> np.ndarray:
-        """`output` in scikit-learn's shape, [nodes, 1, outputs]."""
+        """`output` in scikit-learn's shape for one output, [nodes, 1, columns]."""
         return self.output[:, None, :]
 
     @derived
@@ -114,7 +114,7 @@ class Tree:
 
     @derived
     def vote(self) -> np.ndarray:
-        """The index of each node's heaviest class; of several, the first."""
+        """The index of each node's heaviest class; of several, the first. It is for a tree of one output."""
         return self.output.argmax(1)
 
     @derived
@@ -164,6 +164,11 @@ class Tree:
         items = ragged.ranges(self.level_start[nodes], self.n_levels[nodes])
         arrays = self.__getstate__().items()
         return Tree(**{name: array[items if name.startswith("level") else nodes] for name, array in arrays})
+
+    def answering_for(self, columns: slice) -> "Tree":
+        """The same nodes, with only these columns of `output`."""
+        own = {name: np.ascontiguousarray(getattr(self, name)[:, columns]) for name in ("output", "class_rows")}
+        return Tree(**self.__getstate__() | own)
 
     def cut(self, as_leaf: np.ndarray) -> "Tree":
         """The tree in which each node marked in `as_leaf` is a leaf, and what was below it is gone."""

@@ -80,7 +80,7 @@ def test_the_wrong_number_of_unnamed_columns_is_refused(hold, width):
         (None, "y is None"),
         ([0, 1], "X has 3 and y 2"),
         ([0, 1, 1, 0], "X has 3 and y 4"),
-        (np.zeros((3, 2)), "1d array"),
+        (np.zeros((3, 2, 2)), "1d array"),
         ([0, [1, 2], 1], "ragged"),
         ([0, np.nan, 1], "missing.*row 1"),
         ([0, 1, None], "missing.*row 2"),

@@ -146,7 +146,7 @@ def predict(model: Path, data: str, output: Path | None, **flags: Any) -> None:
     from jaxtree.cli.reading import read_options
 
     wanted = Wanted(**{name: flags.pop(name) for name in Wanted._fields})
-    batches = predictions(_load(model), data, read_options(**flags), wanted)
+    batches = predictions(_load_one_output(model, "predict"), data, read_options(**flags), wanted)
     if output:
         writing.write_file(batches, output)
     else:
@@ -165,7 +165,7 @@ def evaluate(model: Path, data: str, target: str | None, as_json: bool, threshol
     from jaxtree.cli import predictions, scores
     from jaxtree.cli.reading import read_options
 
-    found = predictions.evaluate(_load(model), data, read_options(**flags), target, threshold)
+    found = predictions.evaluate(_load_one_output(model, "evaluate"), data, read_options(**flags), target, threshold)
     click.echo(json.dumps(found, ensure_ascii=False, indent=2) if as_json else scores.in_full(found))
 
 
@@ -187,7 +187,8 @@ def show(model: Path, form: str, max_depth: int | None, columns: Any, dialect: s
     """Print a tree as text, JSON, rules in CSV or Graphviz, or a whole model as SQL."""
     from jaxtree.cli import views
 
-    shown = _load(model) if form == "sql" and tree is None else views.one_tree(_load(model), tree)
+    loaded = _load_one_output(model, "show --format sql") if form == "sql" else _load(model)
+    shown = loaded if form == "sql" and tree is None else views.one_tree(loaded, tree)
     click.echo(views.render(shown, form, max_depth, dict(columns), dialect))
 
 
@@ -211,6 +212,15 @@ def _load(path: Path) -> Any:
     model = jaxtree.load(path)
     if isinstance(model, jaxtree.BinnedDataset):
         raise ValueError(f"{path} holds a binned dataset, not a model.")
+    return model
+
+
+def _load_one_output(path: Path, command: str) -> Any:
+    model = _load(path)
+    if model.n_outputs_ > 1:
+        raise ValueError(
+            f"jaxtree {command} takes a model of one target, and {path} has {model.n_outputs_}. Use Python."
+        )
     return model
 
 

@@ -13,7 +13,7 @@ from jaxtree.data.dataset import BinnedDataset, Shard
 from jaxtree.data.evidence import Evidence, Inquiry, concatenate
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Table, is_numeric_array
-from jaxtree.data.target import Labels, Target, find_classes
+from jaxtree.data.target import Labels, Target, find_classes, joined
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
 
@@ -47,10 +47,12 @@ def learn_schema(
 def as_shard(data: BinnedDataset, has_classes: bool, processes: Processes) -> Shard:
     """These rows as part of a larger table, with its classes and its gaps."""
     _require_same_bins(data, processes)
+    processes.require_same({"the number of columns of y": data.target.n_outputs})
     if has_classes:
-        data = replace(data, target=Target.of_labels(_shared_labels(data.target.labels, processes)))
+        shared = [_shared_labels(output.labels, processes) for output in data.target.outputs]
+        data = replace(data, target=joined([Target.of_labels(labels) for labels in shared]))
     else:
-        _ = data.target.values  # which checks them, while the others can still be told
+        _ = [output.values for output in data.target.outputs]  # which checks them, while the others can still be told
     has_missing = np.any(processes.gather(data.has_missing), axis=0)
     own, total_rows = processes.span(len(data))
     parts = vars(replace(data, has_missing=has_missing))

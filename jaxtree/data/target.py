@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from jaxtree.data.tables import is_numeric_array
+from jaxtree.outputs import as_y
 
 MAX_CLASSES = 2**16  # labels are uint16
 MANY_CLASSES = 100  # y looks like an identifier from this many classes,
@@ -51,6 +52,10 @@ class Target:
     @property
     def n_outputs(self) -> int:
         return len(self.outputs)
+
+    def as_numbers(self, is_regression: bool) -> np.ndarray:
+        """The values, or the codes of the labels: [rows], or [rows, outputs] for several."""
+        return as_y([output.values if is_regression else output.labels.codes for output in self.outputs])
 
     def portable(self) -> np.ndarray | Labels:
         """y in a form that a file can hold: the numbers of all the rows given, or else the labels of those kept."""
@@ -141,7 +146,7 @@ def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def _columns(y: Any) -> list[Any]:
     """Each column of a DataFrame keeps its own type. What is no table of several columns is left for `Target`."""
     if sparse.issparse(y):
-        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+        raise TypeError("A sparse y is not supported. Pass y.toarray().")
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
     elif isinstance(y, list | tuple):

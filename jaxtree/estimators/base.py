@@ -37,6 +37,7 @@ Predictions: TypeAlias = "np.ndarray | jax.Array"  # JAX's only for a JAX array 
 
 # The kernels trust these to fit one another, so each is set once, by a fit.
 SET_ONCE = "schema_", "tree_", "trees_"
+DESCRIPTION = "schema_", "classes_"  # what the numbers in a tree stand for
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -58,6 +59,7 @@ def of_one_fit(method: Method) -> Method:
 
 class Estimator(BaseEstimator, ABC):
     _allowed: ClassVar = parameters.ALLOWED
+    _takes_several_targets: ClassVar = False
 
     max_bins: int | str | None
     categorical_features: Any
@@ -85,6 +87,7 @@ class Estimator(BaseEstimator, ABC):
         with intake.workers:
             with processes.together():
                 data, weights = intake.for_fit(self.max_bins, self.categorical_features)
+                self._check_target(data)
                 with intake.report.stage("read"):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
                     weights, settings = self._weigh(data, weights), self._settings(data)
@@ -122,10 +125,16 @@ class Estimator(BaseEstimator, ABC):
     def _check_state(self) -> None:
         """Raise ValueError unless the trees are valid, and suit the columns and the classes."""
         checks.check_schema(self.schema_)
-        n_classes = checks.count_classes(vars(self)["classes_"]) if isinstance(self, ClassifierMixin) else None
-        checks.require(len(self._trees), "it holds no tree")
-        for tree in self._trees:
-            checks.check_tree(tree, self.schema_, n_classes)
+        has_classes = isinstance(self, ClassifierMixin)
+        classes = vars(self).get("classes_")
+        checks.check_trees(self._trees, self.schema_, classes, has_classes, self._takes_several_targets)
+
+    def _check_target(self, data: BinnedDataset) -> None:
+        if data.target.n_outputs > 1 and not self._takes_several_targets:
+            raise ValueError(
+                f"{type(self).__name__} takes one target, so y should be a 1d array, but it has "
+                f"{data.target.n_outputs} columns. Fit a model for each, or use a CART tree or a forest."
+            )
 
     def _require_same_fit(self, X: Any, processes: Processes) -> None:
         kinds = {"the estimator": type(self).__name__, "whether X is binned": isinstance(X, BinnedDataset)}
@@ -159,9 +168,9 @@ class Estimator(BaseEstimator, ABC):
         return np.array(self.schema_.names, object)
 
     @property
+    @of_one_fit
     def n_outputs_(self) -> int:
-        self._require_fit()
-        return 1
+        return self._ensemble.n_outputs
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -205,9 +214,9 @@ class Estimator(BaseEstimator, ABC):
                 "forest.estimators_ += other.estimators_."
             )
         if name == "tree_":
-            value = FittedTree.of(value, self.schema_)
+            value = FittedTree.of(value, self.schema_, vars(self).get("classes_"))
         elif name == "trees_":
-            value = tuple(FittedTree.of(tree, self.schema_) for tree in value)
+            value = tuple(FittedTree.of(tree, self.schema_, vars(self).get("classes_")) for tree in value)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -240,4 +249,5 @@ class Estimator(BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_several_targets
         return tags

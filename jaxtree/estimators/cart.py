@@ -4,6 +4,8 @@ import math
 from numbers import Integral
 from typing import Any, ClassVar
 
+import numpy as np
+
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.constraints import directions_of
@@ -40,19 +42,27 @@ def cart_settings(model: Any, data: BinnedDataset, splitter: str) -> Settings:
         min_share_leaf=float(model.min_weight_fraction_leaf),
         min_decrease=float(model.min_impurity_decrease),
     )
-    n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
     policy = Policy(
         limits,
         categorical_split=model.categorical_split,
         random_cuts=splitter == "random",
-        monotonic=directions_of(model.monotonic_cst, data.schema, n_classes),
+        monotonic=_directions(model.monotonic_cst, data, criterion),
     )
     return Settings(criterion, policy)
 
 
+def _directions(monotonic_cst: Any, data: BinnedDataset, criterion: Criterion) -> np.ndarray | None:
+    if monotonic_cst is None:
+        return None
+    if data.target.n_outputs > 1:
+        raise ValueError("monotonic_cst is not supported with multiple outputs. Fit a model for each column of y.")
+    n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
+    return directions_of(monotonic_cst, data.schema, n_classes)
+
+
 def _require_counts(data: BinnedDataset) -> None:
-    y = data.target.values
-    if y.min() < 0 or not any(data.processes.gather(y.any())):
+    columns = [output.values for output in data.target.outputs]
+    if any(y.min() < 0 or not any(data.processes.gather(y.any())) for y in columns):
         raise ValueError('criterion="poisson" needs a y with no negative value, and with some positive one.')
 
 
@@ -72,6 +82,8 @@ def _feature_count(max_features: Any, n_features: int) -> int:
 
 
 class Cart(SingleTree):
+    _takes_several_targets: ClassVar = True
+
     splitter: str
     max_features: float | str | None
 

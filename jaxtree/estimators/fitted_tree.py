@@ -10,28 +10,42 @@ from scipy import sparse
 from jaxtree import predict
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
+from jaxtree.outputs import Classes, Widths, stacked, widths_of
 from jaxtree.tree import Tree, derived
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedTree(Tree):
-    """It knows the model's columns, so its methods take any X that the model does."""
+    """It knows the model's columns and classes, so its methods take any X that the model does."""
 
-    __slots__ = ("_schema",)  # not a field: those are the tree's arrays
+    __slots__ = ("_classes", "_schema")  # not fields: those are the tree's arrays
 
     if TYPE_CHECKING:
 
         @property
         def _schema(self) -> Schema: ...
 
+        @property
+        def _classes(self) -> Classes: ...
+
     @classmethod
-    def of(cls, tree: Tree, schema: Schema) -> "FittedTree":
+    def of(cls, tree: Tree, schema: Schema, classes: Classes) -> "FittedTree":
         fitted = cls(**tree.__getstate__())
         object.__setattr__(fitted, "_schema", schema)
+        object.__setattr__(fitted, "_classes", classes)
         return fitted
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FittedTree.of, (Tree(**self.__getstate__()), self._schema)
+        return FittedTree.of, (Tree(**self.__getstate__()), self._schema, self._classes)
+
+    @property
+    def _widths(self) -> Widths:
+        return widths_of(self._classes, self.output.shape[1])
+
+    @derived
+    def value(self) -> np.ndarray:
+        """[nodes, outputs, the most classes of any]."""
+        return stacked(self.output, self._widths)
 
     @property
     def capacity(self) -> int:
@@ -43,16 +57,16 @@ class FittedTree(Tree):
 
     @property
     def n_outputs(self) -> int:
-        return self.value.shape[1]
+        return len(self._widths)
 
     @property
     def max_n_classes(self) -> int:
-        return self.value.shape[2]
+        return max(self._widths)
 
     @derived
     def n_classes(self) -> np.ndarray:
         """For each output; 1 in regression."""
-        return np.full(self.n_outputs, self.max_n_classes)
+        return np.array(self._widths)
 
     @derived
     def missing_go_to_left(self) -> np.ndarray:
@@ -63,8 +77,9 @@ class FittedTree(Tree):
         return self._map_rows(predict.descend, X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """[rows, outputs]: the class shares, or the mean as one column."""
-        return self._map_rows(predict.tree_outputs, X)
+        """Each row's `value`, which for one output has no axis of outputs."""
+        found = self._map_rows(predict.tree_outputs, X)
+        return found if self.n_outputs == 1 else stacked(found, self._widths)
 
     def decision_path(self, X: Any) -> sparse.csr_matrix:
         return predict.paths(self, self.apply(X))

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from jaxtree import predict
+from jaxtree import predict, ragged
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import balance_classes
-from jaxtree.ensemble import tied
+from jaxtree.ensemble import tied_by_output
 from jaxtree.estimators.base import Predictions, of_one_fit
 from jaxtree.estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor, cart_settings
 from jaxtree.estimators.members import Members
@@ -23,6 +23,7 @@ from jaxtree.grow.forest import grow_forest
 from jaxtree.grow.settings import Settings
 from jaxtree.hashing import mix
 from jaxtree.kernels.interface import Sample
+from jaxtree.outputs import column_classes, likeliest, stacked, widths_of
 from jaxtree.parameters import BOOL, NONE, Allowed, one_of, real, share, whole
 from jaxtree.prune.path import prune_at
 from jaxtree.runtime.report import Progress
@@ -38,6 +39,8 @@ FOREST_PARAMETERS = {
 
 
 class Forest(Members):
+    _takes_several_targets: ClassVar = True
+
     n_estimators: int
     bootstrap: bool
     max_samples: float | None
@@ -91,6 +94,8 @@ class Forest(Members):
         data = training.data
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
+        if "trees_" in vars(self):
+            self._require_outputs(data.target.n_outputs)
         sampling = Sampling.of(data, training.weights, self.bootstrap, self.max_samples)
         bootstrap = sampling.bootstrap()
         old_trees = self.__dict__.pop("trees_", ())
@@ -168,19 +173,23 @@ class ForestClassifier(Forest, Classifier):
         if not isinstance(self.class_weight, str):
             return super()._weigh(data, weights)
         each_sample = self.class_weight == "balanced_subsample" and self.bootstrap
-        return weights if each_sample else balance_classes(data.target.labels.codes, weights, data.processes)
+        return weights if each_sample else balance_classes(data.target, weights, data.processes)
 
     def _weigh_draws(self, data: BinnedDataset, counts: np.ndarray) -> np.ndarray:
         if self.class_weight == "balanced_subsample":
-            return balance_classes(data.target.labels.codes, counts, data.processes)
+            return balance_classes(data.target, counts, data.processes)
         return super()._weigh_draws(data, counts)
 
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
-        shares = tied(outputs)
-        self.oob_decision_function_ = data.restore_rows(shares)
-        truth = self.classes_[data.target.labels.codes[voted]]
-        found = self.classes_[shares[voted].argmax(1)]
-        self._score_out_of_bag(data, lambda truth, found: np.mean(truth == found), truth, found)
+        widths = widths_of(self.classes_, outputs.shape[1])
+        shares = tied_by_output(outputs, widths)
+        by_class = stacked(shares, widths).swapaxes(1, 2)  # as in scikit-learn, the outputs come last
+        self.oob_decision_function_ = data.restore_rows(_less_one_output(by_class))
+        codes = np.column_stack([output.labels.codes[voted] for output in data.target.outputs])
+        classes = column_classes(self.classes_)
+        truth = classes[codes + ragged.offsets(np.array(widths))[:-1]]
+        found = classes[likeliest(shares[voted], widths)]
+        self._score_out_of_bag(data, _accuracy, _less_one_output(truth), _less_one_output(found))
 
 
 class ForestRegressor(Forest, Regressor):
@@ -189,5 +198,16 @@ class ForestRegressor(Forest, Regressor):
     def _keep_out_of_bag(self, data: BinnedDataset, outputs: np.ndarray, voted: np.ndarray) -> None:
         from sklearn.metrics import r2_score
 
-        self.oob_prediction_ = data.restore_rows(outputs)[:, 0]
-        self._score_out_of_bag(data, r2_score, data.target.values[voted], outputs[voted, 0])
+        self.oob_prediction_ = data.restore_rows(_less_one_output(outputs))
+        truth = data.target.as_numbers(is_regression=True)
+        self._score_out_of_bag(data, r2_score, truth[voted], _less_one_output(outputs[voted]))
+
+
+def _less_one_output(array: np.ndarray) -> np.ndarray:
+    """Without its last axis, that of the outputs, if there is only one."""
+    return array[..., 0] if array.shape[-1] == 1 else array
+
+
+def _accuracy(truth: np.ndarray, found: np.ndarray) -> float:
+    """A row counts if every output is right."""
+    return (truth == found).reshape(len(truth), -1).all(1).mean()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import jaxtree
-from jaxtree.estimators.base import Estimator
+from jaxtree.estimators.base import DESCRIPTION, Estimator
 from jaxtree.estimators.members import Members
 from jaxtree.store import checks, container, dataset, model
 
@@ -42,9 +42,8 @@ def _restore(document: dict[str, Any], arrays: list[np.ndarray]) -> Estimator:
     saved = model.restore(document, arrays)
     checks.require(saved.name in MODELS, "it holds an unknown kind of model")
     estimator = getattr(jaxtree, saved.name)(**saved.parameters)
-    estimator.schema_ = saved.fitted.pop("schema_")  # first, as the trees refer to it
-    for name, value in saved.fitted.items():
-        setattr(estimator, name, value)
+    for name in sorted(saved.fitted, key=lambda name: name not in DESCRIPTION):  # first, as the trees refer to it
+        setattr(estimator, name, saved.fitted[name])
     if isinstance(estimator, Members):
         seeds = estimator.__dict__.setdefault("seeds_", (None,) * len(estimator))  # format 1 has none
         checks.require(len(seeds) == len(estimator), "its seeds do not match its trees")

@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxtree.estimators.base import Estimator, of_one_fit
+from jaxtree.estimators.base import DESCRIPTION, Estimator, of_one_fit
 from jaxtree.estimators.cart import Cart
+from jaxtree.outputs import as_list
 from jaxtree.tree import Tree
 
 # These are true only of the trees that a fit made together.
@@ -72,7 +73,7 @@ class Members(Estimator):
 
     def _member_at(self, position: int, shared: dict[str, Any]) -> Cart:
         member = self._member(**shared | {"random_state": self.seeds_[position]})
-        described = {name: value for name, value in vars(self).items() if name in ("schema_", "classes_")}
+        described = {name: value for name, value in vars(self).items() if name in DESCRIPTION}
         member.__dict__.update(described, tree_=self.trees_[position])
         return member
 
@@ -81,11 +82,18 @@ class Members(Estimator):
             raise TypeError(f"Each of estimators_ must be jaxtree's {self._member.__name__}, not {member!r}.")
         member._require_fit()
         self._require_same_meaning(member)
+        self._require_outputs(member.n_outputs_)
         return member.tree_
 
     def _require_same_meaning(self, other: Estimator) -> None:
         """A tree knows columns, categories and classes only by their numbers."""
         if other.schema_ != self.schema_:
             raise ValueError("The trees of a forest must be fitted on the same columns, with the same categories.")
-        if not np.array_equal(getattr(other, "classes_", ()), getattr(self, "classes_", ())):
+        own = as_list(vars(self).get("classes_"))
+        theirs = as_list(vars(other).get("classes_"))
+        if len(own) != len(theirs) or not all(map(np.array_equal, own, theirs)):
             raise ValueError("The trees of a forest must be fitted on the same classes.")
+
+    def _require_outputs(self, n_outputs: int) -> None:
+        if n_outputs != self.n_outputs_:
+            raise ValueError(f"The forest's trees have {self.n_outputs_} outputs, and the new ones {n_outputs}.")

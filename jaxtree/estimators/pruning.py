@@ -10,12 +10,13 @@ from sklearn.utils import Bunch
 
 from jaxtree import parameters
 from jaxtree.data.inputs import follow_schema
-from jaxtree.data.target import Labels, Target
+from jaxtree.data.target import Labels, Target, read_target
 from jaxtree.data.weights import check_weights, weigh_classes
 from jaxtree.estimators.base import Estimator, of_one_fit
 from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training
 from jaxtree.kernels.interface import Sample
+from jaxtree.outputs import as_list
 from jaxtree.prune.losses import ErrorRate, SquaredError
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
 from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation, Curve
@@ -64,7 +65,7 @@ class Prunable(Estimator):
     def prune_reduced_error(self, X_valid: Any, y_valid: Any, sample_weight: Any = None) -> Self:
         """A new model with the smallest subtree that has the fewest errors, or least squared error, on these rows."""
         table = follow_schema(X_valid, self.schema_, type(self).__name__, self.n_jobs)
-        truth = self._truth(Target(y_valid, len(table)), check_weights(sample_weight, len(table)))
+        truth = self._truth(read_target(y_valid, len(table)), check_weights(sample_weight, len(table)))
         return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth)))
 
     def _pruned(self, tree: Tree, sample: Sample, training: Training) -> Tree:
@@ -100,16 +101,27 @@ class Prunable(Estimator):
         return model
 
     def _truth(self, target: Target, weights: np.ndarray | None) -> Truth:
+        if target.n_outputs != self.n_outputs_:
+            raise ValueError(f"y_valid has {target.n_outputs} columns, but the model has {self.n_outputs_} outputs.")
         if not isinstance(self, Classifier):
-            return Truth.of(target.values, weights, SquaredError.exact(target.values))
-        index = {name: code for code, name in enumerate(self.classes_.tolist())}
-        codes = np.array([index.get(name, -1) for name in target.labels.classes.tolist()])[target.labels.codes]
+            values = target.as_numbers(is_regression=True)
+            return Truth.of(values, weights, SquaredError.exact(values))
+        classes = as_list(self.classes_)
+        codes = np.column_stack(list(map(_codes_among, classes, target.outputs)))
         # A class that training never saw is missed by every subtree alike.
-        known = (codes >= 0) * (1.0 if weights is None else weights)
-        if not (rows := np.flatnonzero(known)).size:
+        known = np.where((codes >= 0).any(1), 1.0 if weights is None else weights, 0.0)
+        rows = np.flatnonzero(known)
+        if not (codes[rows] >= 0).any(0).all():
             raise ValueError("No row of y_valid has one of the model's classes_. Do the two have the same type?")
-        known[rows] = weigh_classes(self.class_weight, Labels(self.classes_, codes[rows], len(index)), known[rows])
-        return Truth.of(codes, known, ErrorRate())
+        outputs = [Labels(own, codes[rows, output], len(own)) for output, own in enumerate(classes)]
+        known[rows] = weigh_classes(self.class_weight, outputs, known[rows])
+        return Truth.of(codes, known, ErrorRate(tuple(map(len, classes))))
+
+
+def _codes_among(classes: np.ndarray, target: Target) -> np.ndarray:
+    """Each row's position in `classes`, or -1."""
+    index = {name: code for code, name in enumerate(classes.tolist())}
+    return np.array([index.get(name, -1) for name in target.labels.classes.tolist()])[target.labels.codes]
 
 
 def _choose_leaf_size(tree: Tree, training: Training, folds: CrossValidation) -> tuple[int, Curve]:

@@ -32,6 +32,8 @@ def split_scores(
     intake = Intake(X, y, sample_weight, "cpu", "auto", None)
     with intake.workers:
         data = intake.bin(max_bins, categorical_features)
+        if data.target.n_outputs > 1:
+            raise ValueError(f"split_scores takes one target, but y has {data.target.n_outputs} columns.")
         root = search_root(data, chosen, categorical_split, intake.workers)
     columns = {
         "gain": root.gain,

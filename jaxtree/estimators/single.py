@@ -1,10 +1,11 @@
 """What the estimators of one tree add: its shape and its paths."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.metadata_routing import UNUSED
 
 from jaxtree import predict
 from jaxtree.counting import count_by_leaf, is_weighted
@@ -19,17 +20,32 @@ from jaxtree.kernels.numba.traverse import descend
 from jaxtree.runtime.report import LevelReport
 from jaxtree.tree import Tree
 
+# scikit-learn's trees take `check_input`, and its ensembles pass it. Here input is always checked, as the kernels
+# trust it. This tells its router that the argument is no metadata.
+NOT_METADATA = {"check_input": UNUSED}
+
 
 class SingleTree(Prunable):
+    __metadata_request__fit: ClassVar = NOT_METADATA
+    __metadata_request__predict: ClassVar = NOT_METADATA
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Train on a table and its target, or on a `BinnedDataset`, whose weights `sample_weight` multiplies."""
+        return super().fit(X, y, sample_weight)
+
+    def predict(self, X: Any, check_input: bool = True) -> Predictions:
+        """Each row's likeliest class, or its value. With several outputs, a column for each."""
+        return super().predict(X)  # type: ignore[misc]  # a Classifier's or a Regressor's
+
     @of_one_fit
-    def apply(self, X: Any) -> Predictions:
+    def apply(self, X: Any, check_input: bool = True) -> Predictions:
         """The node that each row ends in: a leaf, unless a split has no one branch for it."""
         if there := self._on_device(X):
             return there.stops()
         return self._map_rows(lambda ensemble, block: descend(ensemble.trees[0], block), X)
 
     @of_one_fit
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
         """[rows, nodes]: 1 at each node that the row passes, down to the one that `apply` gives."""
         stops = np.asarray(self.apply(X))
         return predict.paths(self.tree_, stops)
@@ -75,6 +91,12 @@ def _levels(tree: Tree) -> list[LevelReport]:
 
 class SingleClassifier(SingleTree, Classifier):
     """One tree of classes."""
+
+    __metadata_request__predict_proba: ClassVar = NOT_METADATA
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """[rows, classes], in the order of `classes_`. With several outputs, a list of them."""
+        return super().predict_proba(X)
 
     def _leaf_passes(self, data: BinnedDataset, sample: Sample) -> list[LeafPass]:
         return [partial(count_by_leaf, data)] if is_weighted(data, sample) else []

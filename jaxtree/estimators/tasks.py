@@ -9,42 +9,53 @@ from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.weights import weigh_classes
 from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
+from jaxtree.outputs import Classes, as_list, by_output, column_classes, one_or_list
 
 
 class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
-    classes_: np.ndarray
+    classes_: Classes
 
     @of_one_fit
     def predict(self, X: Any) -> Predictions:
-        """The likeliest class of each row; of several, the first in `classes_`."""
+        """The likeliest class of each row; of several, the first in `classes_`. With several outputs, a column each."""
         if there := self._on_device(X):
             return there.classes()
         votes = self._map_rows(predict.votes, X)
-        return self.classes_.take(votes)
+        return column_classes(self.classes_).take(votes)
 
     @of_one_fit
-    def predict_proba(self, X: Any) -> Predictions:
-        """[rows, classes], in the order of `classes_`."""
+    def predict_proba(self, X: Any) -> Any:
+        """[rows, classes], in the order of `classes_`. With several outputs, a list of them."""
         if there := self._on_device(X):
             return there.shares()
-        return self._map_rows(predict.outputs, X)
+        shares = self._map_rows(predict.outputs, X)
+        return by_output(shares, self._ensemble.widths) if isinstance(self.classes_, list) else shares
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
     @property
-    def n_classes_(self) -> int:
+    def n_classes_(self) -> Any:
+        """With several outputs, an array."""
         self._require_fit()
-        return len(self.classes_)
+        counts = [len(classes) for classes in as_list(self.classes_)]
+        return counts[0] if len(counts) == 1 else np.array(counts)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._takes_several_targets
+        return tags
 
     def _weigh(self, data: BinnedDataset, weights: np.ndarray | None) -> np.ndarray | None:
-        return weigh_classes(self.class_weight, data.target.labels, weights, data.processes)
+        outputs = [output.labels for output in data.target.outputs]
+        return weigh_classes(self.class_weight, outputs, weights, data.processes)
 
     def _describe(self, data: BinnedDataset) -> None:
         super()._describe(data)
-        self.classes_ = data.target.labels.classes
+        self.classes_ = one_or_list([output.labels.classes for output in data.target.outputs])
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -52,6 +63,8 @@ class Regressor(RegressorMixin, Estimator):
 
     @of_one_fit
     def predict(self, X: Any) -> Predictions:
+        """[rows], or [rows, outputs] for several."""
         if there := self._on_device(X):
             return there.values()
-        return self._map_rows(predict.outputs, X)[:, 0]
+        values = self._map_rows(predict.outputs, X)
+        return values[:, 0] if values.shape[1] == 1 else values

@@ -8,6 +8,7 @@ from jaxtree.data.inputs import follow_schema
 from jaxtree.data.tables import Table
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.explain.treeshap import Path, Plan, add_contributions
+from jaxtree.outputs import by_output
 from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
@@ -17,15 +18,20 @@ PATH_BYTES = 1 << 26  # of a thread's tour. Very deep trees of many classes get 
 BLOCK_ROWS = 2048  # of one task: few enough for their totals to stay in cache, and for Ctrl-C to be heard
 
 
-def shap_values(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray | float]:
+def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
     """What each feature adds to each row's prediction, and the `base` that it is added to.
 
     The values are [rows, features], or [rows, features, classes]. `base + values.sum(1)` is what `predict` gives for
     a regressor, `predict_proba` for a classifier, and the raw score for a booster. They are exact, as TreeSHAP defines
     them: a feature that is not known takes every branch, in proportion to the training weight.
+
+    With several outputs, a regressor's values are [rows, features, outputs]. A classifier gives a list of values and
+    a list of bases, as its `predict_proba` gives a list.
     """
     ensemble, table = read_rows(model, X)
     values, base = explain(ensemble, table, model.n_jobs)
+    if isinstance(ensemble.classes, list):
+        return by_output(values, ensemble.widths), by_output(base, ensemble.widths)
     if ensemble.n_scores == 1 and not _gives_shares(ensemble):
         return values[:, :, 0], float(base[0])
     return values, base
@@ -48,7 +54,7 @@ def explain(ensemble: Ensemble, table: Table, n_jobs: int | None) -> tuple[np.nd
     values = np.zeros((*table.shape, ensemble.n_scores))
     base = ensemble.bias.astype(float)
     # Of two shares, one loses what the other gains.
-    is_mirrored = _gives_shares(ensemble) and ensemble.n_scores == 2
+    is_mirrored = _gives_shares(ensemble) and ensemble.widths == (2,)
     toured = slice(1 if is_mirrored else 0, None)
     plans = []
     for tree, first in zip(ensemble.trees, ensemble.first_score, strict=True):

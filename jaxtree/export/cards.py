@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from jaxtree import parameters
-from jaxtree.export.view import View
+from jaxtree.export.view import View, listed
 from jaxtree.export.words import amount, one_line, percent
 from jaxtree.parameters import BOOL, one_of
+from jaxtree.tree import Tree
 
 ALLOWED = {"label": (one_of("all", "root", "none"),), "impurity": (BOOL,), "node_ids": (BOOL,), "proportion": (BOOL,)}
 
@@ -46,8 +47,7 @@ class Cards:
         return ", ".join(self._evidence(node))
 
     def class_weights(self, node: int) -> str:
-        weights = self.view.tree.output[node] * self.view.tree.weighted_n_node_samples[node]
-        return f"weights [{', '.join(_quantity(weight).replace(',', '') for weight in weights.tolist())}]"
+        return f"weights {listed([_class_weights(output.tree, node) for output in self.view.outputs])}"
 
     def _answer(self, node: int, verb: str) -> str:
         view = self.view
@@ -60,7 +60,7 @@ class Cards:
     def _spread(self, node: int) -> list[str]:
         """A regression box always has one."""
         impurity = float(self.view.tree.impurity[node])
-        if self.view.criterion == "squared_error" and not self.impurity:
+        if self.view.criterion == "squared_error" and not (self.impurity or self.view.has_several_outputs):
             return [self._named(node, "standard deviation", _rough(impurity**0.5))]
         if self.impurity or self.view.classes is None:
             return [self._named(node, IMPURITIES.get(self.view.criterion, "impurity"), _rough(impurity))]
@@ -76,16 +76,23 @@ class Cards:
             rows = f"{_quantity(view.rows[node])} {'row' if view.rows[node] == 1 else 'rows'}"
             weight = f"weight {_quantity(weights[node])}"
         if view.classes is not None and weights[node]:
-            vote = view.tree.vote[node]
-            weight = self._share_of(view.tree.output[node, vote], weight)
-            rows = rows if view.class_rows is None else self._share_of(view.shares[node, vote], rows)
+            votes = [(output, output.tree.vote[node]) for output in view.outputs]
+            weight = self._share_of([output.tree.output[node, vote] for output, vote in votes], weight)
+            if view.class_rows is not None:
+                rows = self._share_of([output.shares[node, vote] for output, vote in votes], rows)
         return [rows, weight] if view.is_weighted else [rows]
 
-    def _share_of(self, share: float, size: str) -> str:
-        return f"{size}, {percent(share)} in this class" if self.proportion else f"{percent(share)} of {size}"
+    def _share_of(self, shares: list[float], size: str) -> str:
+        share = listed([percent(share) for share in shares])
+        return f"{size}, {share} in this class" if self.proportion else f"{share} of {size}"
 
     def _named(self, node: int, name: str, figure: str) -> str:
         return f"{name} {figure}" if self.label == "all" or (self.label == "root" and node == 0) else figure
+
+
+def _class_weights(tree: Tree, node: int) -> str:
+    weights = tree.output[node] * tree.weighted_n_node_samples[node]
+    return f"[{', '.join(_quantity(weight).replace(',', '') for weight in weights.tolist())}]"
 
 
 def _quantity(value: float) -> str:

@@ -17,7 +17,12 @@ def class_color(index: int) -> str:
 
 
 def bar(view: View, node: int) -> list[tuple[str, float]]:
-    """Colours and their shares of a bar: the classes, or where the mean lies between the least and the greatest."""
+    """Colours and their shares of a bar: the classes, or where the mean lies between the least and the greatest.
+
+    No colour can stand for several outputs, so their bar shows how pure the node is.
+    """
+    if view.has_several_outputs:
+        return [(PALETTE[0], float(view.purity[node]))]
     if view.classes is not None:
         shares = view.shares[node]
         return [(class_color(index), float(shares[index])) for index in shares.nonzero()[0].tolist()]
@@ -27,7 +32,7 @@ def bar(view: View, node: int) -> list[tuple[str, float]]:
 
 def fill(view: View, node: int) -> str:
     """A tint of the node's predicted class's colour, the stronger the purer the node or the higher its mean."""
-    if view.classes is None:
+    if view.classes is None or view.has_several_outputs:
         ((color, share),) = bar(view, node)
     else:
         vote = int(view.tree.vote[node])

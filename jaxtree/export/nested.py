@@ -39,4 +39,6 @@ def _key(condition: Condition) -> Any:
 
 
 def _simple(value: Any) -> Any:
+    if isinstance(value, list):  # of several outputs
+        return [_simple(item) for item in value]
     return value if isinstance(value, str | int | float) else value_text(value)

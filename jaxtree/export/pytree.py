@@ -12,6 +12,7 @@ from jaxtree.data.schema import Column
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.kernels.xla.table import Coding, coded, codings_of, holds, in_float64, widened
 from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores
+from jaxtree.outputs import Widths, by_output, one_or_list
 from jaxtree.predict import spreads
 from jaxtree.predict_on_device import is_plain_number, suits_float32
 
@@ -31,7 +32,8 @@ def to_jax(model: Any) -> "JaxModel":
     sums = Sums.of(ensemble, dtype)
     codings = codings_of(ensemble.schema.columns, dtype)
     is_regression = ensemble.classes is None
-    return jax.device_put(JaxModel(nodes, sums, codings, ensemble.link, is_regression, len(ensemble.schema), dtype))
+    static = ensemble.link, is_regression, ensemble.widths, len(ensemble.schema), dtype
+    return jax.device_put(JaxModel(nodes, sums, codings, *static))
 
 
 @jax.tree_util.register_dataclass
@@ -44,11 +46,12 @@ class JaxModel:
     codings: dict[int, Coding]
     link: Link = field(metadata={"static": True})
     is_regression: bool = field(metadata={"static": True})
+    widths: Widths = field(metadata={"static": True})
     n_features: int = field(metadata={"static": True})
     dtype: np.dtype = field(metadata={"static": True})
 
-    def __call__(self, rows: Any) -> Array:
-        """[..., classes], or [...] for a regressor."""
+    def __call__(self, rows: Any) -> Any:
+        """[..., classes], or [...] for a regressor. With several outputs, a list of the one, or [..., outputs]."""
         if jax.dtypes.canonicalize_dtype(self.dtype) != self.dtype:
             raise TypeError("This function was made under jax.enable_x64, and works only there. Call to_jax again.")
         rows = jnp.asarray(rows)
@@ -58,12 +61,15 @@ class JaxModel:
 
 
 @jax.jit
-def _predict(model: JaxModel, rows: Array) -> Array:
+def _predict(model: JaxModel, rows: Array) -> Any:
     # The caller's stricter rules are for their own code.
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         values = _as_floats(rows.reshape(-1, model.n_features), model.dtype)
         outputs = model.link.apply(raw_scores(model.nodes, model.sums, coded(values, model.codings, model.dtype)))
-    return outputs.reshape(rows.shape[:-1] + (() if model.is_regression else outputs.shape[1:]))
+        outputs = outputs.reshape(rows.shape[:-1] + outputs.shape[1:])
+        if model.is_regression:
+            return outputs[..., 0] if len(model.widths) == 1 else outputs
+        return one_or_list(by_output(outputs, model.widths))
 
 
 def _as_floats(rows: Array, dtype: np.dtype) -> Array:
@@ -84,8 +90,14 @@ def _refuse_inexpressible(ensemble: Ensemble, dtype: np.dtype) -> None:
         )
     for column in ensemble.schema.columns:
         _require_numbers(column, dtype)
-    is_constant = all(tree.node_count == 1 for tree in ensemble.trees)
-    if ensemble.classes is None and dtype == np.float32 and not (is_constant or suits_float32(ensemble)):
+    if ensemble.classes is None and dtype == np.float32:
+        for output in range(ensemble.n_outputs):
+            _require_float32(ensemble.of_output(output))
+
+
+def _require_float32(ensemble: Ensemble) -> None:
+    is_constant = not any(np.ptp(tree.output) for tree in ensemble.trees)
+    if not (is_constant or suits_float32(ensemble)):
         raise ValueError(f"float32 would blur or overflow this model's predictions. {IN_64_BITS}")
 
 

@@ -11,8 +11,9 @@ from sklearn.base import is_classifier
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Kind
 from jaxtree.data.tables import Table
-from jaxtree.ensemble import require_model
+from jaxtree.ensemble import Ensemble, require_model
 from jaxtree.export.view import View
+from jaxtree.outputs import as_y
 from jaxtree.predict import descend, spreads
 from jaxtree.split.criteria import CRITERIA
 from jaxtree.tree import Tree
@@ -40,7 +41,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
     if model.schema_.named:
         twin.feature_names_in_ = model.feature_names_in_
     if is_classifier(model):
-        twin.classes_ = model.classes_.copy()
+        twin.classes_ = copy.deepcopy(model.classes_)
     return twin
 
 
@@ -74,8 +75,8 @@ def _namesake(model: Any, module: ModuleType) -> Any:
 
 def _fit_blank(twin: Any, model: Any) -> None:
     """A fit on a row of zeros for each class sets up whatever private state this release of scikit-learn has."""
-    n_outputs = len(model.classes_) if is_classifier(model) else 1
-    y = np.arange(n_outputs).repeat(2)  # a class of one row would be warned of
+    widths = Ensemble.of(model).widths
+    y = as_y([(np.arange(max(widths)) % width).repeat(2) for width in widths])  # a class of one row would be warned of
     twin.set_params(random_state=0).fit(np.zeros((len(y), model.n_features_in_), np.float32), y)
     twin.set_params(**{name: value for name, value in model.get_params().items() if name in SAME_MEANING})
     if isinstance(criterion := getattr(model, "criterion", "gain_ratio"), str):

@@ -17,14 +17,20 @@ from jaxtree.tree import Tree
 
 
 def export_sql(
-    model: Any, *, dialect: str | None = None, probability_of: Any = None, columns: Mapping[str, str] | None = None
+    model: Any,
+    *,
+    dialect: str | None = None,
+    probability_of: Any = None,
+    columns: Mapping[str, str] | None = None,
+    output: int | None = None,
 ) -> str:
     """An expression over the feature columns that gives the prediction, or the probability of one class.
 
     `dialect` is "sqlite", "duckdb", "postgresql" or "mysql". Without it, SQLite and DuckDB both read the result.
     `columns` maps a feature's name to the SQL to read it with, where that is not the quoted name itself.
+    `output` chooses one of several targets, by its position.
     """
-    ensemble = Ensemble.of(model)
+    ensemble = Ensemble.of(model).of_output(output)
     writer = Writer(ensemble, Predicates(dialect_named(dialect), columns or {}))
     _check_names(ensemble, writer.predicates)
     if probability_of is not None:

@@ -1,10 +1,11 @@
 """A fitted model of one tree, as the exports and plots see it."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import zip_longest
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jaxtree.data.schema import Schema
 from jaxtree.ensemble import require_model
 from jaxtree.export.conditions import Condition, branches
 from jaxtree.export.words import RANGE_MARK, amount, native, value_text
+from jaxtree.outputs import Classes, as_list, one_or_list, spans, widths_of
 from jaxtree.parameters import NONE, whole
 from jaxtree.predict import spreads
 from jaxtree.tree import LEAF, MULTIWAY, ORDINAL, THRESHOLD, Tree
@@ -22,7 +24,7 @@ from jaxtree.tree import LEAF, MULTIWAY, ORDINAL, THRESHOLD, Tree
 class View:
     tree: Tree
     schema: Schema
-    classes: np.ndarray | None  # None for regression
+    classes: Classes
     criterion: Any = None
     target: str | None = None  # its name, if the model knows it
 
@@ -43,8 +45,21 @@ class View:
             columns = tuple(replace(column, name=name) for column, name in zip(self.schema.columns, names, strict=True))
             view = replace(view, schema=replace(self.schema, columns=columns))
         if self.classes is not None and class_names is not None and not isinstance(class_names, bool):
-            view = replace(view, classes=np.array(_names("class_names", class_names, len(self.classes)), object))
+            view = replace(view, classes=_class_names(class_names, as_list(self.classes)))
         return view
+
+    @cached_property
+    def outputs(self) -> list["View"]:
+        """A view for each output, with the same nodes. Their impurities remain those of all the outputs together."""
+        columns = spans(widths_of(self.classes, self.tree.output.shape[1]))
+        if len(columns) == 1:
+            return [self]
+        pairs = zip_longest(columns, as_list(self.classes))
+        return [replace(self, tree=self.tree.answering_for(span), classes=classes) for span, classes in pairs]
+
+    @property
+    def has_several_outputs(self) -> bool:
+        return len(self.outputs) > 1
 
     @cached_property
     def class_rows(self) -> np.ndarray | None:
@@ -53,7 +68,7 @@ class View:
     @cached_property
     def rows(self) -> np.ndarray:
         """Of each node. A row that C4.5 spreads counts by its fraction there, if that is known."""
-        return self.tree.n_node_samples if self.class_rows is None else self.class_rows.sum(1)
+        return self.tree.n_node_samples if self.class_rows is None else self.class_rows.sum(1) / len(self.outputs)
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -66,6 +81,11 @@ class View:
     def is_weighted(self) -> bool:
         by_rows = np.allclose(self.rows, self.tree.weighted_n_node_samples, rtol=1e-9, atol=0)
         return not (by_rows and np.allclose(self.shares, self.tree.output, rtol=0, atol=1e-9))
+
+    @cached_property
+    def purity(self) -> np.ndarray:
+        """Of each node, from 0 where the impurity is greatest to 1 where there is none."""
+        return (1 - self.tree.impurity / (self.tree.impurity.max() or 1)).clip(0, 1)
 
     @cached_property
     def output_range(self) -> tuple[float, float]:
@@ -89,14 +109,21 @@ class View:
         return not self.tree.is_leaf[node] and (max_depth is None or self.tree.depth[node] < max_depth)
 
     def prediction(self, node: int) -> Any:
+        """With several outputs, a list."""
+        if self.has_several_outputs:
+            return [output.prediction(node) for output in self.outputs]
         return float(self.tree.output[node, 0]) if self.classes is None else native(self.classes[self.tree.vote[node]])
 
     def answer(self, node: int) -> str:
+        if self.has_several_outputs:
+            return listed([output.answer(node) for output in self.outputs])
         return amount(self.prediction(node)) if self.classes is None else value_text(self.prediction(node))
 
     def notes(self, max_depth: int | None) -> list[str]:
         """What the nodes and branches leave unsaid."""
         notes = [*self._ranges(), *self._fates()]
+        if self.has_several_outputs:
+            notes.append("A list in square brackets has an item for each output.")
         if max_depth is None or self.tree.max_depth <= max_depth:
             return notes
         return [f"Shown to depth {max_depth} of {self.tree.max_depth}: the tree goes on at each '...'.", *notes]
@@ -119,6 +146,20 @@ class View:
         if kinds == {MULTIWAY}:
             return [f"{unnamed} stops at the split."]
         return [f"{unnamed} stops at a split by level, and elsewhere takes the heavier branch."]
+
+
+def listed(texts: list[str]) -> str:
+    """What is said of each output."""
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+
+
+def _class_names(given: Any, classes: list[np.ndarray]) -> Classes:
+    if len(classes) == 1:
+        given = [given]
+    elif not isinstance(given, Sized) or len(given) != len(classes):
+        parameters.refuse(f"class_names must hold a list of names for each of the model's {len(classes)} outputs.")
+    pairs = zip(cast(Iterable[Any], given), classes, strict=True)
+    return one_or_list([np.array(_names("class_names", names, len(own)), object) for names, own in pairs])
 
 
 def _names(parameter: str, given: Any, count: int) -> list[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtree import predict
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Column, Kind
-from jaxtree.data.target import Target
+from jaxtree.data.target import Target, read_target
 from jaxtree.ensemble import Ensemble
 from jaxtree.export.colors import TINT, class_color
 from jaxtree.export.times import time_text
@@ -22,9 +22,12 @@ JITTER = 0.3
 DOT = {"s": 18, "edgecolors": "white", "linewidths": 0.5}
 
 
-def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None) -> Any:
-    """Colour the plane by the prediction of a tree or a forest that was fitted on two features, and draw the rows."""
-    ensemble = Ensemble.of(model)
+def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, output: int | None = None, ax: Any = None) -> Any:
+    """Colour the plane by the prediction of a tree or a forest that was fitted on two features, and draw the rows.
+
+    `output` chooses one of several targets by its position. `y` may have all their columns, or only that one.
+    """
+    ensemble = Ensemble.of(model).of_output(output)
     columns = model.schema_.columns
     if len(columns) != 2:
         raise ValueError(f"A decision boundary needs a model of 2 features, not {len(columns)}. Fit one on two.")
@@ -35,9 +38,10 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None)
     grid = np.column_stack([side.ravel() for side in np.meshgrid(across.cells, up.cells)])
     outputs = predict.outputs(ensemble, grid).reshape(CELLS, CELLS, -1)
     image = {"extent": (*across.ends, *up.ends), "origin": "lower", "aspect": "auto", "interpolation": "nearest"}
-    points, target = np.array([across.points, up.points]), None if y is None else Target(y, len(table), rows)
-    if hasattr(model, "classes_"):
-        _draw_classes(ax, model.classes_, outputs.argmax(2), image, points, target)
+    points = np.array([across.points, up.points])
+    target = None if y is None else _column(read_target(y, len(table), rows), output, model.n_outputs_)
+    if ensemble.classes is not None:
+        _draw_classes(ax, ensemble.classes, outputs.argmax(2), image, points, target)
     else:
         _draw_means(ax, outputs[..., 0], image, points, target)
     if target is None:
@@ -45,6 +49,14 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, ax: Any = None)
     across.label(ax.xaxis)
     up.label(ax.yaxis)
     return canvas.finish(ax)
+
+
+def _column(target: Target, output: int | None, n_outputs: int) -> Target:
+    if target.n_outputs == 1:
+        return target
+    if target.n_outputs != n_outputs:
+        raise ValueError(f"y has {target.n_outputs} columns, but the model has {n_outputs} outputs.")
+    return target.outputs[output or 0]
 
 
 class Side:

@@ -31,13 +31,22 @@ class _Score(NamedTuple):
 
 
 def plot_shap_row(
-    model: Any, X: Any, row: int = 0, *, for_class: Any = None, max_features: int | None = 10, ax: Any = None
+    model: Any,
+    X: Any,
+    row: int = 0,
+    *,
+    for_class: Any = None,
+    output: int | None = None,
+    max_features: int | None = 10,
+    ax: Any = None,
 ) -> Any:
     """A waterfall from the base to the prediction for the row at that position in X, largest contribution first.
 
     A classifier is explained `for_class`: by default the second of two classes, or the predicted one of more.
+    `output` chooses one of several targets, by its position.
     """
     ensemble, table = read_rows(model, X)
+    ensemble = ensemble.of_output(output)
     if not (isinstance(row, Integral) and -len(table) <= row < len(table)):
         raise ValueError(f"row must be a position in X, from 0 to {len(table) - 1}, not {row!r}.")
     table = table.select(np.array([row % len(table)]))
@@ -56,13 +65,21 @@ def plot_shap_row(
 
 
 def plot_shap_summary(
-    model: Any, X: Any, *, for_class: Any = None, max_features: int | None = 15, ax: Any = None
+    model: Any,
+    X: Any,
+    *,
+    for_class: Any = None,
+    output: int | None = None,
+    max_features: int | None = 15,
+    ax: Any = None,
 ) -> Any:
     """For each of the features that contribute most, a dot for each row of X, coloured by the row's value.
 
     A classifier is explained `for_class`: by default the second of two classes, or of more the one that moves most.
+    `output` chooses one of several targets, by its position.
     """
     ensemble, table = read_rows(model, X)
+    ensemble = ensemble.of_output(output)
     values, base = explain(ensemble, table, model.n_jobs)
     score = _choose_score(ensemble, values, base, for_class, np.abs(values).sum((0, 1)))
     shown, others = _by_size(score, max_features)

@@ -166,6 +166,8 @@ def _draw_branches(pen: Pen, view: View, boxes: list[Box]) -> None:
 
 
 def _legend(view: View, boxes: list[Box]) -> list[tuple[str, str]]:
+    if view.has_several_outputs:
+        return [(class_color(0), "purity")]
     if view.classes is None:
         return []
     voted = np.unique(view.tree.vote[[box.node for box in boxes]]).tolist()

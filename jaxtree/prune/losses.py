@@ -1,14 +1,16 @@
 """What a row loses when a node answers for it.
 
 A loss turns a tree into one answer a node, and the targets into values. Its formula then compares the two.
+With several outputs, a row loses the mean of what it loses in each.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from jaxtree.kernels.numba.jit import helper
+from jaxtree.outputs import Widths, by_output, likeliest, spans
 from jaxtree.tree import Tree
 
 BY_CLASS = 0  # the answer lists what a row of each class loses
@@ -20,10 +22,18 @@ TAIL_ROWS = 1000  # one target in this many, at either end, is left out of the u
 
 
 @helper
-def row_loss(formula: int, answers: np.ndarray, node: int, value: float) -> float:
+def row_loss(formula: int, answers: np.ndarray, node: int, values: np.ndarray, row: int) -> float:
+    total = 0.0
+    for output in range(values.shape[1]):
+        total += _output_loss(formula, answers, node, output, values[row, output])
+    return total / values.shape[1]
+
+
+@helper
+def _output_loss(formula: int, answers: np.ndarray, node: int, output: int, value: float) -> float:
     if formula == BY_CLASS:
-        return answers[node, int(value)]
-    mean = answers[node, 0]
+        return answers[node, int(value)] if value >= 0 else 0.0
+    mean = answers[node, output]
     if formula == SQUARED:
         return (mean - value) ** 2
     if formula == ABSOLUTE:
@@ -31,16 +41,22 @@ def row_loss(formula: int, answers: np.ndarray, node: int, value: float) -> floa
     return 2 * (mean - value + (value * np.log(value / mean) if value > 0 else 0.0))
 
 
+@dataclass(frozen=True)
 class ErrorRate:
     name: ClassVar = "error rate"
     formula: ClassVar = BY_CLASS
     scale: ClassVar = 1.0
 
+    widths: Widths
+
     def values(self, codes: np.ndarray) -> np.ndarray:
-        return codes.astype(float)
+        """The column of each class. A code of -1 is a class that every node misses alike, and costs nothing."""
+        return np.where(codes < 0, -1.0, codes + np.array([span.start for span in spans(self.widths)]))
 
     def answers(self, tree: Tree) -> np.ndarray:
-        return 1.0 * (tree.vote[:, None] != np.arange(tree.output.shape[1]))
+        misses = np.ones(tree.output.shape)
+        np.put_along_axis(misses, likeliest(tree.output, self.widths), 0, axis=1)
+        return misses
 
 
 class BrierScore(ErrorRate):
@@ -49,7 +65,8 @@ class BrierScore(ErrorRate):
     name: ClassVar = "Brier score"
 
     def answers(self, tree: Tree) -> np.ndarray:
-        return 1 - 2 * tree.output + np.square(tree.output).sum(1, keepdims=True)
+        outputs = by_output(tree.output, self.widths)
+        return np.hstack([1 - 2 * shares + np.square(shares).sum(1, keepdims=True) for shares in outputs])
 
 
 @dataclass(frozen=True)
@@ -60,8 +77,8 @@ class SquaredError:
     formula: ClassVar = SQUARED
 
     unit: float  # a power of two that they are counted in, so that the squares of losses stay finite
-    low: float = -np.inf
-    high: float = np.inf
+    low: Any = -np.inf  # or one for each output
+    high: Any = np.inf
 
     @classmethod
     def exact(cls, targets: np.ndarray) -> Self:
@@ -69,7 +86,7 @@ class SquaredError:
 
     @classmethod
     def fenced(cls, targets: np.ndarray) -> Self:
-        low, high = _fences(targets)
+        low, high = np.transpose([_fences(column) for column in targets.reshape(len(targets), -1).T])
         return cls(_unit(targets.clip(low, high)), low, high)
 
     @property
@@ -106,7 +123,7 @@ class PoissonDeviance(SquaredError):
         return super().answers(tree).clip(np.finfo(float).tiny)
 
 
-Loss = ErrorRate | BrierScore | SquaredError | PoissonDeviance
+Loss = ErrorRate | BrierScore | SquaredError | PoissonDeviance | AbsoluteError
 
 
 def _fences(targets: np.ndarray) -> tuple[float, float]:

@@ -27,8 +27,8 @@ class Path(NamedTuple):
 def node_costs(tree: Tree, cost: str = "impurity") -> np.ndarray:
     """What each node would cost as a leaf, for a root of weight 1. A regression tree's error is its impurity."""
     share = tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
-    counts_errors = cost == "error" and tree.output.shape[1] > 1
-    return share * (1 - tree.output.max(1) if counts_errors else tree.impurity)
+    counts_errors = cost == "error" and tree.value.shape[2] > 1
+    return share * (1 - tree.value.max(2).mean(1) if counts_errors else tree.impurity)
 
 
 def collapse_alphas(tree: Tree, cost: str = "impurity") -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.target import Target
 from jaxtree.hashing import mix
 from jaxtree.kernels.interface import Sample
 from jaxtree.prune.losses import AbsoluteError, BrierScore, Loss, PoissonDeviance, SquaredError
@@ -61,7 +62,7 @@ def deal_folds(n_rows: int, classes: np.ndarray | None) -> np.ndarray:
     turns = (mix(0, position[: -(-n_rows // N_FOLDS)]) % N_FOLDS).astype(np.int64)
     turns[0] = 0  # so that a table of under five rows fills the first folds
     folds = np.empty(n_rows, np.int8)
-    order = position if classes is None else np.argsort(classes, kind="stable")
+    order = position if classes is None else np.lexsort(np.atleast_2d(classes.T)[::-1])
     folds[order] = (position + turns.repeat(N_FOLDS)[:n_rows]) % N_FOLDS
     return folds
 
@@ -83,10 +84,9 @@ class CrossValidation:
         self._sample = sample
         self._rows = sample.row_indices(len(data))
         self._own, self.n_rows = data.processes.span(len(self._rows))
-        targets = data.target.values if criterion.is_regression else data.target.labels.codes
-        targets = data.processes.join(targets[self._rows])
+        targets = data.processes.join(data.target.as_numbers(criterion.is_regression)[self._rows])
         weights = data.processes.join(sample.row_weights(len(data)))
-        self.loss = _proper_loss(criterion, targets)
+        self.loss = _proper_loss(criterion, data.target, targets)
         self._truth = Truth.of(targets, weights, self.loss)
         self._folds = deal_folds(self.n_rows, None if criterion.is_regression else targets)
         self.n_folds = min(n_folds, self.n_rows)
@@ -137,8 +137,8 @@ class CrossValidation:
         return self._data.processes.in_turn(add, Losses.none(tree))
 
 
-def _proper_loss(criterion: Criterion, targets: np.ndarray) -> Loss:
+def _proper_loss(criterion: Criterion, target: Target, targets: np.ndarray) -> Loss:
     """One that is least for the true shares, mean or median. The error rate cannot see a split that changes no vote."""
     if not criterion.is_regression:
-        return BrierScore()
+        return BrierScore(tuple(len(output.labels.classes) for output in target.outputs))
     return {POISSON: PoissonDeviance, ABSOLUTE_ERROR: AbsoluteError}.get(criterion, SquaredError).fenced(targets)

@@ -18,14 +18,14 @@ from jaxtree.tree import Tree
 class Truth(NamedTuple):
     """What rows should be given, and what they lose by another answer."""
 
-    values: np.ndarray  # float64: the targets, as the loss reads them
+    values: np.ndarray  # float64 [rows, outputs]: the targets, as the loss reads them
     weights: np.ndarray  # the largest is 1
     loss: Loss
 
     @classmethod
     def of(cls, targets: np.ndarray, weights: np.ndarray | None, loss: Loss) -> "Truth":
         weights = np.ones(len(targets)) if weights is None else weights / weights.max()
-        return cls(loss.values(targets), weights, loss)
+        return cls(np.ascontiguousarray(loss.values(targets.reshape(len(targets), -1))), weights, loss)
 
     def take(self, rows: np.ndarray | slice) -> "Truth":
         return self._replace(values=self.values[rows], weights=self.weights[rows])
@@ -74,7 +74,7 @@ def _charge(
         for index in range(reach(splits, pointer(block, row * row_step), column_step, 0, visits)):
             visit = visits[index]
             weight = weights[row] * visit.share
-            loss = weight * row_loss(formula, answers, visit.node, values[row])
+            loss = weight * row_loss(formula, answers, visit.node, values, row)
             for column, term in enumerate((loss, weight * loss, loss * loss)):
                 reaching[visit.node, column] += term
                 if visit.stops:

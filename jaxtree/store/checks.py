@@ -8,6 +8,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.data.schema import Column, Kind, Schema
 from jaxtree.ensemble import Link
+from jaxtree.outputs import Widths, by_output
 from jaxtree.tree import LEAF_FIELDS, MULTIWAY, ORDINAL, SPREAD, STAY, SUBSET, THRESHOLD, Tree
 
 DTYPES = {name: value.dtype for name, value in LEAF_FIELDS.items()} | {
@@ -43,10 +44,24 @@ def count_classes(classes: Any) -> int:
     return len(classes)
 
 
-def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
-    """`n_classes` is None for regression. Each step relies on those before it."""
+def check_trees(trees: Any, schema: Schema, classes: Any, has_classes: bool, takes_several: bool) -> None:
+    """Those of a forest, or a single tree."""
+    require(len(trees) and isinstance(trees[0], Tree), "it holds no tree")
+    if has_classes:
+        is_several = isinstance(classes, list) and len(classes) > 1
+        widths = tuple(map(count_classes, classes if is_several else [classes]))
+    else:
+        require(classes is None, "a regressor has classes")
+        widths = (1,) * max(1, np.shape(trees[0].output)[-1])
+    require(takes_several or len(widths) == 1, "this kind of model has only one output")
+    for tree in trees:
+        check_tree(tree, schema, widths, has_classes)
+
+
+def check_tree(tree: Any, schema: Schema, widths: Widths, has_classes: bool) -> None:
+    """Each step relies on those before it."""
     require(isinstance(tree, Tree), "it holds no tree")
-    _check_arrays(tree, n_classes or 1)
+    _check_arrays(tree, sum(widths))
     _check_structure(tree)
     _check_splits(tree, schema)
     _check_levels(tree, schema)
@@ -54,8 +69,8 @@ def check_tree(tree: Any, schema: Schema, n_classes: int | None) -> None:
     require(np.isfinite(weight) & (weight >= 0) & ((weight > 0) | tree.is_leaf), "a node's weight is invalid")
     require(np.isfinite(tree.output), "a node's output is not finite")
     require(np.isfinite(tree.class_rows) & (tree.class_rows >= 0), "a node's count of rows is invalid")
-    if n_classes:
-        require((tree.output >= 0).all() and np.allclose(tree.output.sum(1), 1), "class shares do not sum to 1")
+    for shares in by_output(tree.output, widths) if has_classes else []:
+        require((shares >= 0).all() and np.allclose(shares.sum(1), 1), "class shares do not sum to 1")
 
 
 def check_booster(trees: Any, baseline: Any, link: Any, schema: Schema, n_classes: int | None) -> None:
@@ -66,7 +81,7 @@ def check_booster(trees: Any, baseline: Any, link: Any, schema: Schema, n_classe
     require(is_vector and np.isfinite(baseline).all(), "its baseline is invalid")
     require(len(trees) and len(trees) % len(baseline) == 0, "its trees do not make whole rounds")
     for tree in trees:
-        check_tree(tree, schema, None)
+        check_tree(tree, schema, (1,), has_classes=False)
         require(tree.missing_branch != SPREAD, "a booster's tree spreads its missing values")
 
 
@@ -76,13 +91,13 @@ def _is_column(column: Any) -> bool:
     return typed and all(isinstance(level, Hashable) for level in column.levels)
 
 
-def _check_arrays(tree: Tree, n_outputs: int) -> None:
+def _check_arrays(tree: Tree, n_columns: int) -> None:
     for name, dtype in DTYPES.items():
         array = getattr(tree, name)
         require(isinstance(array, np.ndarray) and array.dtype == dtype, f"the tree's {name} is not an array of {dtype}")
     n_nodes, n_items = tree.kind.size, int(tree.n_levels.sum(dtype=np.int64))
-    shapes = {"output": (n_nodes, n_outputs), "level": (n_items,), "level_branch": (n_items,)}
-    shapes["class_rows"] = (n_nodes, n_outputs if tree.class_rows.size else 0)
+    shapes = {"output": (n_nodes, n_columns), "level": (n_items,), "level_branch": (n_items,)}
+    shapes["class_rows"] = (n_nodes, n_columns if tree.class_rows.size else 0)
     for name in DTYPES:
         require(getattr(tree, name).shape == shapes.get(name, (n_nodes,)), f"the tree's {name} has the wrong shape")
 

@@ -11,9 +11,10 @@ from jaxtree.data.dataset import BinnedDataset, side_by_side
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.matrices import DenseBins
 from jaxtree.data.schema import Schema
-from jaxtree.data.target import MAX_CLASSES, Labels, Target
+from jaxtree.data.target import MAX_CLASSES, Labels, Target, joined
 from jaxtree.data.weights import check_weights
 from jaxtree.kernels.numba.binning.transform import transform
+from jaxtree.outputs import one_or_list
 from jaxtree.runtime.devices import local_devices
 from jaxtree.runtime.threads import Workers
 from jaxtree.store import cells, container, values
@@ -50,9 +51,10 @@ class SavableDataset(BinnedDataset):
 
     def save(self, path: container.Path) -> None:
         """Write the dataset to one file, which `jaxtree.load` maps back into memory."""
-        y = self.target.portable()
+        columns = [output.portable() for output in self.target.outputs]
+        y = one_or_list([tuple(column) if isinstance(column, Labels) else column for column in columns])
         parts = _fields(self) | {"held": cells.saved_form(self.packed)}
-        parts |= {"bins": _fields(self.bins), "target": tuple(y) if isinstance(y, Labels) else y}
+        parts |= {"bins": _fields(self.bins), "target": y}
         arrays: list[np.ndarray] = []
         try:
             document = {KEY: values.encode(parts, arrays)}
@@ -77,12 +79,15 @@ def restore(document: dict[str, Any], arrays: list[np.ndarray]) -> SavableDatase
     require_array(data.has_missing, bool, has_missing.shape, "mask of columns with missing values")
     require(data.has_missing == has_missing, "its missing values are misstated")
     _check_rows(data)
+    columns = y if isinstance(y, list) and len(y) > 1 else [y]
+    return SavableDataset.of(replace(data, target=joined([_restore_output(column, data) for column in columns])))
+
+
+def _restore_output(y: Any, data: BinnedDataset) -> Target:
     if isinstance(y, tuple):
-        target = Target.of_labels(_checked_labels(Labels(*y), len(data)))
-    else:
-        require(isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuf", "its target is invalid")
-        target = Target(y, len(data if data.kept is None else data.kept), data.kept)
-    return SavableDataset.of(replace(data, target=target))
+        return Target.of_labels(_checked_labels(Labels(*y), len(data)))
+    require(isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biuf", "its target is invalid")
+    return Target(y, len(data if data.kept is None else data.kept), data.kept)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -43,6 +43,8 @@ def _portable(name: str, value: Any) -> Any:
         return UNSAVED_FUNCTION
     if isinstance(value, pd.Index | pd.Series):
         return value.tolist()
+    if name == "class_weight" and isinstance(value, list):
+        return [dict(one) for one in value]
     return dict(value) if isinstance(value, dict) else value
 
 

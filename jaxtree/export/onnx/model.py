@@ -22,15 +22,15 @@ PREDICTION = "prediction"
 PROBABILITIES = "probabilities"
 
 
-def to_onnx(model: Any) -> onnx.ModelProto:
+def to_onnx(model: Any, *, output: int | None = None) -> onnx.ModelProto:
     """A model of binary trees as an ONNX graph, which computes in float64.
 
     It has an input of shape [rows] for each column, by name, or the one matrix "X" if the model was fitted on an array.
-    Its outputs are "prediction" and, for a classifier, "probabilities".
+    Its outputs are "prediction" and, for a classifier, "probabilities". `output` chooses one of several targets.
     """
     from jaxtree.export.onnx.graph import Graph  # here, so that all of jaxtree imports without onnx
 
-    ensemble = Ensemble.of(model)
+    ensemble = Ensemble.of(model).of_output(output)
     _refuse_other_splits(ensemble)
     _refuse_names(ensemble.schema.names)
     graph = Graph(ensemble.schema.names)
