@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from test_c45 import noisy_table
 
 import jaxtree
@@ -110,6 +111,7 @@ def fits(part, device, folder):
         "holdout": DecisionTreeRegressor(ccp_alpha="holdout", **options).fit(X[["lossy", "few"]], amount, weight),
         "poisson": DecisionTreeRegressor(criterion="poisson", **options).fit(X, amount, weight),
         "median": DecisionTreeRegressor(criterion="absolute_error", **options).fit(X, amount, weight),
+        "several": clone(cart).fit(X[["lossy", "few"]], pd.DataFrame({"y": y, "any": amount > 0}), weight),
         "c45": C45Classifier(**options).fit(X, y),
         "file": DecisionTreeClassifier(**options).fit(folder / f"frame{part}", "y", "weight"),
         "streamed": streamed(part, device, folder),
@@ -134,6 +136,7 @@ def refusals(part, device, folder):
         "differ in whether sample_weight": lambda: tree.fit(X, y, weight if part else None),
         "column 'few' as": lambda: tree.fit(X.astype({"few": str}) if part else X, y),
         "y holds numbers on some": lambda: tree.fit(X, y if part else amount),
+        "columns of y": lambda: tree.fit(X, np.column_stack([y, y]) if part else y),
         "different bins": lambda: tree.fit(jaxtree.bin_dataset(X, y)),
         "whether X is a path": lambda: tree.fit(*((X, y) if part else (folder / "frame0", "y"))),
         "no such file": lambda: tree.fit(folder / ("absent.csv" if part else "text0.csv"), "y"),
@@ -220,13 +223,27 @@ def assert_same(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain", "binned", "weighted", "cv", "holdout", "poisson", "median", "c45", "raised", "not raised", "file"]
+    "name",
+    [
+        "plain",
+        "binned",
+        "weighted",
+        "cv",
+        "holdout",
+        "poisson",
+        "median",
+        "several",
+        "c45",
+        "raised",
+        "not raised",
+        "file",
+    ],
 )
 def test_every_process_grows_the_one_device_tree(cluster, alone, name):
     assert alone[name].tree_.node_count > 3
     for found in cluster[0]:
         assert found[name].schema_ == alone[name].schema_
-        np.testing.assert_array_equal(getattr(found[name], "classes_", 0), getattr(alone[name], "classes_", 0))
+        np.testing.assert_equal(getattr(found[name], "classes_", 0), getattr(alone[name], "classes_", 0))
         np.testing.assert_equal(getattr(found[name], "cv_results_", 0), getattr(alone[name], "cv_results_", 0))
         assert_same(found[name].tree_, alone[name].tree_)
 

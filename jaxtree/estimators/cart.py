@@ -4,8 +4,6 @@ import math
 from numbers import Integral
 from typing import Any, ClassVar
 
-import numpy as np
-
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.estimators.constraints import directions_of
@@ -42,22 +40,14 @@ def cart_settings(model: Any, data: BinnedDataset, splitter: str) -> Settings:
         min_share_leaf=float(model.min_weight_fraction_leaf),
         min_decrease=float(model.min_impurity_decrease),
     )
+    n_classes = 0 if criterion.is_regression else len(data.target.outputs[0].labels.classes)
     policy = Policy(
         limits,
         categorical_split=model.categorical_split,
         random_cuts=splitter == "random",
-        monotonic=_directions(model.monotonic_cst, data, criterion),
+        monotonic=directions_of(model.monotonic_cst, data.schema, n_classes),
     )
     return Settings(criterion, policy)
-
-
-def _directions(monotonic_cst: Any, data: BinnedDataset, criterion: Criterion) -> np.ndarray | None:
-    if monotonic_cst is None:
-        return None
-    if data.target.n_outputs > 1:
-        raise ValueError("monotonic_cst is not supported with multiple outputs. Fit a model for each column of y.")
-    n_classes = 0 if criterion.is_regression else len(data.target.labels.classes)
-    return directions_of(monotonic_cst, data.schema, n_classes)
 
 
 def _require_counts(data: BinnedDataset) -> None:
