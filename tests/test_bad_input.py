@@ -167,6 +167,7 @@ BAD_PARAMETERS = {
     "class_weight": ["equal", [1, 2], {0: -1}, {0: np.nan}, {0: "a"}, {"0": 2}, {0: 0, 1: 0}],
     "random_state": [-1, "seed"],
     "ccp_alpha": [-0.1, "auto", np.nan],
+    "splitter": ["worst"],
     "monotonic_cst": [1, "up"],
     "categorical_split": ["binary"],
     "min_gain": [-1],

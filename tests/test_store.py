@@ -56,7 +56,8 @@ def test_a_model_comes_back_whole(name, reloaded):
 @pytest.mark.parametrize("name", MODELS)
 def test_equal_fits_give_equal_bytes(name, tmp_path):
     X, y = make_table(np.random.default_rng(0), 100, SPECS, 3)
-    options = {"n_estimators": 3, "random_state": 0} if "Forest" in name else {}
+    known = getattr(jaxtree, name)().get_params()
+    options = {key: 3 for key in ("n_estimators", "max_iter", "random_state") if key in known}
     used, fresh = (getattr(jaxtree, name)(**options).fit(X, y) for _ in range(2))
     used.predict(X)
     used.save(tmp_path / "used")
@@ -174,7 +175,7 @@ FORMAT_1_OUTPUTS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", FORMAT_1_OUTPUTS)
 def test_a_file_of_format_1_still_loads(name):
     model = jaxtree.load(Path(__file__).parent / "models" / f"{name}.format1.jaxtree")
     assert type(model).__name__ == name

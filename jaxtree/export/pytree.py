@@ -12,7 +12,7 @@ from jaxtree.data.schema import Column
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.kernels.xla.table import Coding, coded, codings_of, holds, in_float64, widened
 from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores
-from jaxtree.outputs import Widths, by_output, one_or_list
+from jaxtree.outputs import Widths, by_output
 from jaxtree.predict import spreads
 from jaxtree.predict_on_device import is_plain_number, suits_float32
 
@@ -67,9 +67,9 @@ def _predict(model: JaxModel, rows: Array) -> Any:
         values = _as_floats(rows.reshape(-1, model.n_features), model.dtype)
         outputs = model.link.apply(raw_scores(model.nodes, model.sums, coded(values, model.codings, model.dtype)))
         outputs = outputs.reshape(rows.shape[:-1] + outputs.shape[1:])
-        if model.is_regression:
-            return outputs[..., 0] if len(model.widths) == 1 else outputs
-        return one_or_list(by_output(outputs, model.widths))
+        if len(model.widths) == 1:
+            return outputs[..., 0] if model.is_regression else outputs
+        return outputs if model.is_regression else by_output(outputs, model.widths)
 
 
 def _as_floats(rows: Array, dtype: np.dtype) -> Array:
