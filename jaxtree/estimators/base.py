@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from jaxtree import parameters
 from jaxtree.data.dataset import BinnedDataset
@@ -174,7 +174,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            check_is_fitted(self)  # raises what the exports do. It is too slow to call for every prediction.
 
     def _splits_on(self, feature: int) -> bool:
         return any(feature in tree.feature for tree in self._trees)
