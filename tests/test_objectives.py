@@ -174,6 +174,11 @@ def test_absolute_error_is_pruned_by_its_own_loss_and_saved(tmp_path):
     assert_array_equal(loaded.predict(X), model.predict(X))
 
 
+def test_one_wild_validation_row_does_not_prune_a_tree_of_medians():
+    model = DecisionTreeRegressor(criterion="absolute_error").fit([[0], [1]], [0, 10])
+    assert model.prune_reduced_error([[0], [0], [0], [1]], [0, 0, 1000, 10]).get_n_leaves() == 2
+
+
 def test_a_forest_of_medians_ignores_a_wild_target():
     X, y = numeric_table("absolute_error", 1, 300)
     y[0] = 1e9

@@ -17,11 +17,12 @@ from jaxtree.estimators.tasks import Classifier
 from jaxtree.estimators.training import Training
 from jaxtree.kernels.interface import Sample
 from jaxtree.outputs import as_list
-from jaxtree.prune.losses import ErrorRate, SquaredError
+from jaxtree.prune.losses import AbsoluteError, ErrorRate, SquaredError
 from jaxtree.prune.path import COSTS, collapse_alphas, cut_at, prune_at, weakest_links
 from jaxtree.prune.selection import FEWEST_ROWS, FOLDS_HELD, CrossValidation, Curve
 from jaxtree.prune.validation import Truth, node_losses, reduce_error
 from jaxtree.runtime.report import FitReport, Progress
+from jaxtree.split.criteria import ABSOLUTE_ERROR, CRITERIA
 from jaxtree.tree import Tree
 
 LEAF_SIZES = 20, 100  # that cross-validation tries for a regression tree, after the model's own
@@ -31,6 +32,7 @@ ALLOWED = {"ccp_alpha": (parameters.real(0),), "cost": (parameters.one_of(*COSTS
 
 class Prunable(Estimator):
     ccp_alpha: float | str
+    criterion: Any
     tree_: Tree
     fit_report_: FitReport
 
@@ -63,7 +65,10 @@ class Prunable(Estimator):
 
     @of_one_fit
     def prune_reduced_error(self, X_valid: Any, y_valid: Any, sample_weight: Any = None) -> Self:
-        """A new model with the smallest subtree that has the fewest errors, or least squared error, on these rows."""
+        """A new model with the smallest subtree that has the fewest errors, or least squared error, on these rows.
+
+        A tree of medians goes by absolute error.
+        """
         table = follow_schema(X_valid, self.schema_, type(self).__name__, self.n_jobs)
         truth = self._truth(read_target(y_valid, len(table)), check_weights(sample_weight, len(table)))
         return self._with_tree(lambda: reduce_error(self.tree_, node_losses(self.tree_, table, truth)))
@@ -105,7 +110,8 @@ class Prunable(Estimator):
             raise ValueError(f"y_valid has {target.n_outputs} columns, but the model has {self.n_outputs_} outputs.")
         if not isinstance(self, Classifier):
             values = target.as_numbers(is_regression=True)
-            return Truth.of(values, weights, SquaredError.exact(values))
+            has_medians = CRITERIA.get(self.criterion, self.criterion) == ABSOLUTE_ERROR
+            return Truth.of(values, weights, (AbsoluteError if has_medians else SquaredError).exact(values))
         classes = as_list(self.classes_)
         codes = np.column_stack(list(map(_codes_among, classes, target.outputs)))
         # A class that training never saw is missed by every subtree alike.
