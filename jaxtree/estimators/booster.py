@@ -4,6 +4,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -27,6 +28,7 @@ from jaxtree.estimators.training import Training, shared_seed
 from jaxtree.estimators.watching import Validation, Watcher
 from jaxtree.grow.settings import Settings
 from jaxtree.parameters import ALLOWED, BOOL, NONE, Allowed, instance, one_of, real, share, whole
+from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.report import Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import SQUARED_ERROR
@@ -53,6 +55,12 @@ BOOSTER_PARAMETERS = ALLOWED | {
     "tol": (real(0),),
 }
 OWN_LOSS = Allowed(callable, "a JAX function of a row's y and raw score")
+
+
+@lru_cache
+def _in_turn(n_trees: int, n_scores: int) -> Any:
+    """Each tree's score. Making it anew would take a tenth of the time to predict one row."""
+    return frozen(np.arange(n_trees) % n_scores)
 
 
 class Booster(Estimator):
@@ -160,7 +168,7 @@ class Booster(Estimator):
     @property
     def _ensemble(self) -> Ensemble:
         n_scores = len(self.baseline_)
-        first_score = list(range(n_scores)) * (len(self.trees_) // n_scores)
+        first_score = _in_turn(len(self.trees_), n_scores)
         classes = vars(self).get("classes_")
         return Ensemble(self.schema_, classes, self.trees_, first_score, 1, self.baseline_, Link(self.link_))
 

@@ -78,10 +78,13 @@ class SmallTrees(NamedTuple):
         )
 
 
-def is_small(tree: Tree) -> bool:
-    """Whether it has one output and few leaves, and every row takes one of two branches at each node."""
-    if tree.output.shape[1] > 1 or tree.node_count >= 2 * MOST_LEAVES:
-        return False
+def are_small(trees: Sequence[Tree]) -> bool:
+    """Whether each has one output and few leaves, and every row takes one of two branches at each node."""
+    has_few_leaves = (tree.node_count < 2 * MOST_LEAVES for tree in trees)
+    return trees[0].output.shape[1] == 1 and all(has_few_leaves) and all(map(_is_binary, trees))
+
+
+def _is_binary(tree: Tree) -> bool:
     has_branches = (tree.missing_branch >= 0) & ((tree.unseen_branch >= 0) | (tree.kind == THRESHOLD))
     return bool((tree.is_leaf | (has_branches & (tree.kind != MULTIWAY))).all())
 

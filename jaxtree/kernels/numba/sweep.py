@@ -6,31 +6,35 @@ takes no branch and no lookup, so that one instruction serves dozens of rows. Se
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
 from jaxtree.kernels.numba.jit import helper, kernel, subroutine
-from jaxtree.kernels.numba.small_trees import SmallTrees, is_small
+from jaxtree.kernels.numba.small_trees import SmallTrees, are_small
 from jaxtree.runtime.memory import aligned
 from jaxtree.tree import Tree
 
 TILE_ROWS = 512
 FEW_ROWS = 12  # each of fewer follows its own path
 
-# By an ensemble's last tree: which trees it was, and their packed form.
-_packed: WeakKeyDictionary[Tree, tuple[list[Any], SmallTrees | None]] = WeakKeyDictionary()
+# By an ensemble's last tree: the trees before it, and the packed form of them all.
+_packed: WeakKeyDictionary[Tree, tuple[Sequence[Tree], SmallTrees]] = WeakKeyDictionary()
 
 
 def packed(trees: Sequence[Tree]) -> SmallTrees | None:
-    """None unless all are small. It is kept for as long as the trees live."""
-    which = list(map(ref, trees))
-    found = _packed.get(trees[-1])
-    if found is None or found[0] != which:
-        found = _packed[trees[-1]] = which, SmallTrees.of(trees) if all(map(is_small, trees)) else None
-    return found[1]
+    """None unless all are small. It is kept for as long as the last tree lives."""
+    last, others = trees[-1], trees[:-1]
+    found = _packed.get(last)
+    if found and found[0] == others:
+        return found[1]
+    if last in others or not are_small(trees):  # an entry that held its own key would never go
+        return None
+    small = SmallTrees.of(trees)
+    _packed[last] = others, small
+    return small
 
 
 def add_trees(trees: SmallTrees, score_of_tree: np.ndarray, block: np.ndarray, scores: np.ndarray) -> None:
