@@ -82,7 +82,7 @@ def test_weights_are_repeated_rows(loss):
     assert_allclose(weighted, raw(model.fit(X.repeat(weight, 0), y.repeat(weight)), X[weight > 0]), atol=1e-8)
 
 
-@pytest.mark.parametrize("factor", [1e-12, 1e12])
+@pytest.mark.parametrize("factor", [1e-200, 1e12])
 def test_the_size_of_the_weights_does_not_matter(factor):
     model, X, y = problem(2)
     assert_allclose(raw(model.fit(X, y, np.full(len(y), factor)), X), raw(model.fit(X, y), X), atol=1e-8)
@@ -218,6 +218,33 @@ def test_a_loss_in_jax_gives_the_built_in_model(loss, function, tmp_path):
 def test_a_faulty_loss_is_named(function, error, words):
     with pytest.raises(error, match=words):
         Regressor(function, max_iter=20).fit(*problem("gamma")[1:])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda y, raw: jnp.where(abs(y - raw) < 1, (y - raw) ** 2 / 2, abs(y - raw) - 0.5),
+        lambda y, raw: jnp.logaddexp(raw - y, y - raw),
+    ],
+    ids=["Huber", "log cosh"],
+)
+@pytest.mark.parametrize("factor", [5, 1000])
+def test_a_robust_loss_does_not_overshoot(function, factor):
+    X, y = table()
+    assert Regressor(function, max_iter=60).fit(X, factor * y).score(X, factor * y) > 0.8
+
+
+def test_a_loss_on_a_log_scale_keeps_its_own_hessian():
+    model, X, y = problem("poisson")
+    wanted = model.fit(X, y).predict(X)
+    model.set_params(loss=lambda y, raw: jnp.exp(raw) - y * raw)
+    assert_allclose(np.exp(model.fit(X, y).predict(X)), wanted, rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
+def test_small_units_of_y_do_not_stop_the_learning(loss):
+    model, X, y = problem(loss, early_stopping=True, max_iter=15)
+    assert_allclose(model.fit(X, y * 1e-9).predict(X) * 1e9, model.fit(X, y).predict(X), rtol=1e-6)
 
 
 def test_a_fit_that_diverges_says_so():

@@ -1,7 +1,7 @@
 """A user's loss, as one JAX function of a row's target and raw score. This imports JAX."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import jax
@@ -15,6 +15,8 @@ from jaxtree.ensemble import Link
 from jaxtree.runtime.programs import exact, run_on_host
 
 FEW_ROWS, MANY_ROWS = 1 << 11, 1 << 15  # the two shapes that a loss is compiled for
+PROBES = np.array([0.3, 2.0, 17.0])  # targets at which a loss is tried
+FLAT = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Autodiff(Loss):
     link: Link
     n_scores: int
     derivatives: Formula = formulas.given_derivatives
+    is_least_at_target: bool = field(init=False)  # not so if the raw score is, say, the logarithm of the mean
     n_buffers: ClassVar = 2
 
     def __post_init__(self) -> None:
@@ -38,13 +41,24 @@ class Autodiff(Loss):
                 "loss must be a function of one row's y and raw score that returns one number, written with jax.numpy "
                 f"and with jnp.where in place of if. Tracing it failed: {error}"
             ) from error
+        vars(self)["is_least_at_target"] = self._is_flat_at_target()
 
     def __hash__(self) -> int:
         return id(self.function)
 
     def __eq__(self, other: object) -> bool:
         """By the function's identity, since an object that can be called need not be hashable."""
-        return isinstance(other, Autodiff) and other.function is self.function and other.n_scores == self.n_scores
+        return isinstance(other, Autodiff) and other.function is self.function and other._task == self._task
+
+    @property
+    def _task(self) -> tuple[Link, int]:
+        return self.link, self.n_scores
+
+    def _is_flat_at_target(self) -> bool:
+        if self.link is not Link.IDENTITY:
+            return False
+        at, beside = (run_on_host(_slopes, self, PROBES, PROBES + shift) for shift in (0, 1))
+        return bool((abs(at) < FLAT * abs(beside)).all())
 
     def of_row(self, target: Any, scores: Any) -> Any:
         if self.n_scores == 1:
@@ -83,7 +97,17 @@ def row_derivatives(loss: Autodiff, target: Any, scores: Any) -> tuple[Any, Any]
         gradient, along = jax.linearize(lambda scores: jax.grad(loss.of_row, 1)(target, scores), scores)
         return gradient, jnp.stack([along(axis)[index] for index, axis in enumerate(np.eye(loss.n_scores))])
 
-    return jax.vmap(of_row, (0, 1), 1)(target, scores)
+    gradients, hessians = jax.vmap(of_row, (0, 1), 1)(target, scores)
+    if not loss.is_least_at_target:
+        return gradients, hessians
+    # Far from its target a robust loss is nearly straight, and a Newton step would overshoot without bound. So a row's
+    # curvature is at least that of the parabola with its gradient and with the lowest point on the target.
+    distance = scores - target
+    return gradients, jnp.maximum(abs(hessians), jnp.where(distance == 0, 0, gradients / distance))
+
+
+def _slopes(loss: Autodiff, targets: Any, scores: Any) -> Any:
+    return jax.vmap(jax.grad(loss.of_row, 1))(targets, scores[:, None])
 
 
 def _padded(rows: np.ndarray, size: int) -> np.ndarray:

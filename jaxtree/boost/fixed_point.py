@@ -13,7 +13,7 @@ from jaxtree.split.scales import FINE_BITS, SUM_BITS, Scale, remainder, scale_to
 LEAST_HESSIAN_BITS = 5
 MOST_ROWS = 2 ** ((63 - LEAST_HESSIAN_BITS) // 2) - 1
 TOO_LARGE = (1023 + 1000) << 52  # the magnitude of 2^1000, beyond which a scale would not be a normal number
-TINY_HESSIAN = 2.0**-400
+TINY_HESSIAN = 2.0**-900
 COARSE_UNITS = 64  # a leaf whose rows average fewer may be out by 1% through their rounding
 
 

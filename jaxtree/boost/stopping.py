@@ -15,6 +15,7 @@ from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
+SMALL_LOSS = 0.01
 MOST_UNSCORED = 16  # rounds, so that the progress shown stays fresh
 
 Measure = Callable[[int], float]  # the score after so many rounds, asked in ascending order; higher is better
@@ -80,11 +81,18 @@ class Stopping:
         if n_rounds < self.patience:
             return False
         before, *recent = self._scores[n_rounds - self.patience :]
-        return all(score <= before + self.tolerance for score in recent)
+        enough = before + self._least_improvement
+        return all(score <= enough for score in recent)
 
     def describe(self) -> str:
         rows = "validation" if self.on_validation else "training"
         return f"{rows} loss {-self._scores[-1]:.5g}" if self.is_by_loss else f"{rows} score {self._scores[-1]:.5g}"
+
+    @property
+    def _least_improvement(self) -> float:
+        """The tolerance shrinks with a small first loss, or a y in small units would stop every fit at once."""
+        first = abs(self._scores[0])
+        return self.tolerance * (first / SMALL_LOSS if self.is_by_loss and first < SMALL_LOSS else 1)
 
     @property
     def _scores(self) -> list[float]:

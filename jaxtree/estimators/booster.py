@@ -287,10 +287,12 @@ class Booster(Estimator):
         return bool(self.early_stopping)
 
     def _plan(self, loss: Loss, training: Training) -> Plan:
-        """Weights that are all below 1 lower a leaf's least hessian with them, or they would forbid every split."""
-        weights = training.weights
-        heaviest = 1.0 if weights is None else max(training.data.processes.gather(float(weights.max())))
-        policy = training.settings.limited(min_weight_leaf=LEAST_HESSIAN * min(heaviest, 1.0)).policy
+        """Hessians scale with the weights, and Poisson's with y. If those are small, so is a leaf's least hessian."""
+        least_hessian = LEAST_HESSIAN
+        for factors in training.weights, training.data.target.values if self.loss == "poisson" else None:
+            if factors is not None:
+                least_hessian *= min(1.0, max(training.data.processes.gather(float(factors.max()))))
+        policy = training.settings.limited(min_weight_leaf=least_hessian).policy
         rates = float(self.learning_rate), float(self.l2_regularization), float(self.subsample)
         return Plan(loss, policy, *rates, self.seed_)
 
