@@ -50,6 +50,17 @@ def test_the_kernels_give_the_same_bytes(kind, parameters, tmp_path):
     assert (tmp_path / "numba").read_bytes() == (tmp_path / "xla").read_bytes()
 
 
+def test_a_loss_in_jax_runs_on_the_device_too():
+    X, y = numeric_table(0)
+    options = {"max_depth": 2, "max_leaf_nodes": None, "early_stopping": True}
+    models = [
+        boosted(lambda y, raw: jax.numpy.logaddexp(raw - y, y - raw), X, y, kernel=kernel, **options)
+        for kernel in ("numba", "xla")
+    ]
+    assert_allclose(models[0].predict(X), models[1].predict(X), rtol=1e-9)
+    assert_allclose(models[0].train_score_, models[1].train_score_, rtol=1e-9)
+
+
 def test_a_device_is_not_asked_for_anything_but_old_trees(monkeypatch):
     events = []
     monkeypatch.setattr(device, "wait", lambda results: events.append("wait") or engine.wait(results))
