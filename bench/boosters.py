@@ -38,7 +38,9 @@ def outputs_of(model: Any, table: Table) -> Callable[[Any], np.ndarray]:
 
 def scikit_learn(task: Task) -> Trainer:
     from sklearn import ensemble
+    from threadpoolctl import threadpool_limits
 
+    threadpool_limits(task.threads, "openmp")  # it has no parameter for its threads
     table, estimator = task.table, getattr(ensemble, task.estimator)
     params = {name: value for name, value in task.params.items() if name in estimator().get_params()}
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from jaxtree import ragged
 from jaxtree.data.bins import Bins
 from jaxtree.data.decoding import BinnedRows
-from jaxtree.data.tables import SparseMatrix, Table
+from jaxtree.data.tables import LEAST_BLOCK_ROWS, SparseMatrix, Table
 from jaxtree.ensemble import Ensemble, tied, tied_by_output
 from jaxtree.kernels.numba import sweep
 from jaxtree.kernels.numba.binning.coding import cuts_of
@@ -29,6 +29,8 @@ def map_blocks(
     work: Callable[[np.ndarray], np.ndarray], table: Table, n_jobs: int | None, n_trees: int = 1
 ) -> np.ndarray:
     """`work(block)` for the whole table, where `work` gives one result a row."""
+    if len(table) <= LEAST_BLOCK_ROWS:
+        return work(table.read(slice(0, len(table))))
     threads = thread_count(n_jobs) if len(table) * n_trees >= THREADED_WALKS else 1
     first, *others = table.blocks(max(1, min(threads, len(table) // THREAD_ROWS)))
     if not others:

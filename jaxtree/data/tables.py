@@ -10,6 +10,7 @@ import numpy as np
 
 BLOCK_CELLS = 1 << 19  # a block stays in cache between being converted and being used
 STORED_CELLS = 1 << 18  # likewise of a sparse matrix, whose values take more bytes
+LEAST_BLOCK_ROWS = 64
 EVERY = slice(None)
 NUMERIC = "biuf"  # the kinds of dtype that are read as they are
 
@@ -42,7 +43,7 @@ class Table(ABC):
     def blocks(self, threads: int = 1, cells: int = BLOCK_CELLS) -> list[slice]:
         """Several threads get equally many blocks of equal size."""
         n_rows, n_features = self.shape
-        step = max(64, cells // max(n_features, 16))
+        step = max(LEAST_BLOCK_ROWS, cells // max(n_features, 16))
         if threads > 1:
             step = math.ceil(n_rows / (threads * math.ceil(n_rows / (threads * step))))
         return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]

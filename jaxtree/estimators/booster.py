@@ -292,7 +292,7 @@ class Booster(Estimator):
         for factors in training.weights, training.data.target.values if self.loss == "poisson" else None:
             if factors is not None:
                 least_hessian *= min(1.0, max(training.data.processes.gather(float(factors.max()))))
-        policy = training.settings.limited(min_weight_leaf=least_hessian).policy
+        policy = training.settings.limited(min_weight_leaf=least_hessian, min_weight_split=2 * least_hessian).policy
         rates = float(self.learning_rate), float(self.l2_regularization), float(self.subsample)
         return Plan(loss, policy, *rates, self.seed_)
 
