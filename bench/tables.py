@@ -1,5 +1,6 @@
 """The tables that contestants train on: drawn from a seed, bundled with scikit-learn, or read from a folder."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ INFORMATIVE = 10  # columns that the target depends on
 HIDDEN = 12
 NOISE = 0.7  # as a share of the signal's standard deviation
 LEVELS = 30
+WORDS_A_ROW = 60  # drawn, of which about 50 differ
+ZIPF_POWER = 1.1
 LEAST_PROBABILITY = 1e-7  # some peers give float32, which has nothing nearer to 1
 
 
@@ -35,7 +38,7 @@ class Spec:
     weighted: bool = False
     missing: float = 0.0  # the share of cells
     nominal: int = 0  # columns
-    form: str = "array"  # or "frame", or "sparse"
+    form: str = "array"  # or "frame", "dummies" (a frame through get_dummies), "sparse" or "words"
     source: str | None = None  # "sklearn:NAME", or a Parquet file in the data folder
     target: str | None = None
     ignore: tuple[str, ...] = ()
@@ -87,6 +90,8 @@ def make_table(spec: Spec, seed: int, scale: float = 1.0, folder: Path | None = 
         X, y = _draw(spec, rows + min(rows, HELD_OUT_ROWS), rng)
     if spec.form == "array" and isinstance(X, pd.DataFrame):
         X = np.ascontiguousarray(as_codes(as_categories(X)))
+    if spec.form == "dummies":
+        X = pd.get_dummies(X).rename(columns=lambda name: re.sub(r"\W", "_", name))  # XGBoost refuses "<"
     weights = rng.uniform(0.5, 2, rows) if spec.weighted else None
     return Table(X[:rows], y[:rows], weights, X[rows:], y[rows:], spec.classes and int(y.max()) + 1)
 
@@ -122,6 +127,12 @@ def _draw(spec: Spec, rows: int, rng: np.random.Generator) -> tuple[Any, np.ndar
         columns = [sparse.random_array((1, rows), density=share, dtype=np.float32, rng=rng) for share in shares]
         X = sparse.csr_matrix(sparse.vstack(columns).T)
         return X, _draw_target(spec, 3 * X[:, :INFORMATIVE].toarray(), rng)
+    if spec.form == "words":
+        words = (rng.zipf(ZIPF_POWER, rows * WORDS_A_ROW) - 1) % spec.features
+        starts = np.arange(rows + 1) * WORDS_A_ROW
+        X = sparse.csr_matrix((rng.random(len(words), np.float32), words, starts), (rows, spec.features))
+        X.sum_duplicates()
+        return X, _draw_target(spec, X[:, :INFORMATIVE].toarray(), rng)
     X = rng.standard_normal((rows, spec.features), np.float32)
     y = _draw_target(spec, X[:, :INFORMATIVE], rng)
     if spec.missing:
