@@ -16,7 +16,7 @@ LEAST_ROWS = 150
 INFORMATIVE = 10  # columns that the target depends on
 HIDDEN = 12
 NOISE = 0.7  # as a share of the signal's standard deviation
-LEVELS = 30
+CATEGORIES = 30
 WORDS_A_ROW = 60  # drawn, of which about 50 differ
 ZIPF_POWER = 1.1
 LEAST_PROBABILITY = 1e-7  # some peers give float32, which has nothing nearer to 1
@@ -142,8 +142,8 @@ def _draw(spec: Spec, rows: int, rng: np.random.Generator) -> tuple[Any, np.ndar
     frame = pd.DataFrame(X).add_prefix("x")
     for name in frame.columns[: spec.nominal]:
         # The order of the codes says nothing about the target.
-        levels = pd.qcut(frame[name], LEVELS, labels=[f"level {code}" for code in rng.permutation(LEVELS)])
-        frame[name] = levels.cat.reorder_categories(sorted(levels.cat.categories), ordered=False)
+        categories = pd.qcut(frame[name], CATEGORIES, labels=[f"level {code}" for code in rng.permutation(CATEGORIES)])
+        frame[name] = categories.cat.reorder_categories(sorted(categories.cat.categories), ordered=False)
     return frame, y
 
 

@@ -17,7 +17,7 @@ from jaxtree.ensemble import Ensemble, Link, tied_by_output
 from jaxtree.kernels.xla.arrays import padded, take
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import DeviceTable, block_height, blocks_of, join_rows, put_on
-from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores, walk
+from jaxtree.kernels.xla.traverse import JoinedNodes, Sums, raw_scores, walk
 from jaxtree.outputs import Widths, by_output, column_classes, likeliest
 from jaxtree.runtime.programs import program
 from jaxtree.tree import Tree
@@ -115,7 +115,9 @@ class Predictor:
 
 
 @program()
-def evaluate(question: Question, block: Array, nodes: Nodes, sums: Sums, labels: Array | None) -> tuple[Array, Any]:
+def evaluate(
+    question: Question, block: Array, nodes: JoinedNodes, sums: Sums, labels: Array | None
+) -> tuple[Array, Any]:
     """Each row's answer and, of a single tree, whether the row is to be spread."""
     if question.answer is Answer.STOPS:
         return walk(nodes, nodes.roots, block)[0] - nodes.roots, None
@@ -172,16 +174,16 @@ def suits_float32(ensemble: Ensemble) -> bool:
 
 
 # By an ensemble's last tree, and then by device and type: which trees it was, and their nodes.
-_uploaded: WeakKeyDictionary[Tree, dict[Any, tuple[list[Any], Nodes]]] = WeakKeyDictionary()
+_uploaded: WeakKeyDictionary[Tree, dict[Any, tuple[list[Any], JoinedNodes]]] = WeakKeyDictionary()
 
 
-def _nodes_on(device: jax.Device, trees: Sequence[Tree], dtype: np.dtype) -> Nodes:
+def _nodes_on(device: jax.Device, trees: Sequence[Tree], dtype: np.dtype) -> JoinedNodes:
     """They go up once, and stay for as long as the trees live."""
     kept = _uploaded.setdefault(trees[-1], {})
     which = [ref(tree) for tree in trees]
     found = kept.get((device, dtype))
     if found is None or found[0] != which:
         outputs = [predict.node_outputs(tree) for tree in trees]
-        nodes = Nodes.of(list(trees), outputs, dtype, partial(size_class, least=256, growth=2))
+        nodes = JoinedNodes.of(list(trees), outputs, dtype, partial(size_class, least=256, growth=2))
         found = kept[device, dtype] = which, put_on(device, nodes)
     return found[1]

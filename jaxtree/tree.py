@@ -17,9 +17,9 @@ NO_CHILD = -1
 # `kind`: what a node asks of its feature.
 LEAF = 0
 THRESHOLD = 1  # `x <= threshold` takes branch 0, and the rest branch 1
-ORDINAL = 2  # the same, where x is the code of an ordered level
-SUBSET = 3  # the node's levels are shared between two branches
-MULTIWAY = 4  # each of the node's levels has a branch; missing values, if they have one, have the last
+ORDINAL = 2  # the same, where x is the code of an ordered category
+SUBSET = 3  # the node's categories are shared between two branches
+MULTIWAY = 4  # each of the node's categories has a branch; missing values, if they have one, have the last
 
 # `missing_branch` and `unseen_branch` name a branch, or one of these.
 STAY = -1  # the row stops here and takes this node's output
@@ -56,13 +56,13 @@ class Tree:
     n_children: np.ndarray  # int32
     missing_branch: np.ndarray  # int32
     saw_missing: np.ndarray  # bool: whether a training row in the node lacked the feature
-    unseen_branch: np.ndarray  # int32: where a level goes that the node never saw
+    unseen_branch: np.ndarray  # int32: where a category goes that the node never saw
     n_levels: np.ndarray  # int32
     output: np.ndarray  # float64 [nodes, columns]: the class shares or the mean, of each output in turn
     impurity: np.ndarray  # float64
     n_node_samples: np.ndarray  # int64
     weighted_n_node_samples: np.ndarray  # float64
-    level: np.ndarray  # int32: the codes of the levels that a subset or multiway node saw, ascending
+    level: np.ndarray  # int32: the codes of the categories that a subset or multiway node saw, ascending
     level_branch: np.ndarray  # int32: the branch of each
     # float64 [nodes, classes]: the rows of each class, where weights hide them. Otherwise it has no columns.
     class_rows: np.ndarray = field(default_factory=lambda: np.empty(0))

@@ -13,7 +13,7 @@ def check_tree(tree):
     """Assert all that holds of any tree, grown or pruned, whatever its algorithm."""
     _check_layout(tree)
     _check_splits(tree)
-    _check_levels(tree)
+    _check_categories(tree)
     _check_totals(tree)
 
 
@@ -43,9 +43,9 @@ def _check_splits(tree):
         assert (branch[binary] != STAY).all(), "no row stops at a binary split"
 
 
-def _check_levels(tree):
+def _check_categories(tree):
     owner = np.arange(tree.node_count).repeat(tree.n_levels)
-    assert (np.diff(tree.level)[np.diff(owner) == 0] > 0).all(), "a node's levels ascend"
+    assert (np.diff(tree.level)[np.diff(owner) == 0] > 0).all(), "a node's categories ascend"
     assert (tree.level >= 0).all()
     assert ((tree.level_branch >= 0) & (tree.level_branch < tree.n_children[owner])).all()
 

@@ -11,7 +11,7 @@ class Spec(NamedTuple):
 
     kind: str  # "number", "bool", "ordinal" or "text"
     n_values: int
-    gaps: float = 0.0  # the share of rows
+    missing: float = 0.0  # the share of rows
 
 
 def make_table(rng, n_rows, specs, n_classes=2, noise=1.0):
@@ -19,7 +19,7 @@ def make_table(rng, n_rows, specs, n_classes=2, noise=1.0):
     columns, signal = {}, rng.normal(0, noise, n_rows)
     for index, spec in enumerate(specs):
         # Squaring makes some values common and others rare.
-        codes = np.where(rng.random(n_rows) < spec.gaps, -1, (rng.random(n_rows) ** 2 * spec.n_values).astype(int))
+        codes = np.where(rng.random(n_rows) < spec.missing, -1, (rng.random(n_rows) ** 2 * spec.n_values).astype(int))
         effects = rng.normal(size=spec.n_values + 1)
         signal += (effects if spec.kind == "text" else np.sort(effects))[codes] / np.sqrt(len(specs))
         columns[f"{spec.kind}{index}"] = _column(spec, codes)
@@ -28,7 +28,7 @@ def make_table(rng, n_rows, specs, n_classes=2, noise=1.0):
 
 
 def make_new_rows(rng, n_rows, specs):
-    """Rows with gaps in every column, levels that training never saw, and numbers on and between the thresholds."""
+    """Rows with missing values in every column, unseen categories, and numbers on and between the thresholds."""
     wider = [Spec(kind, n_values + 2 * (kind == "text"), 0.2) for kind, n_values, _ in specs]
     X, _ = make_table(rng, n_rows, wider)
     for name in X.columns[X.columns.str.startswith("number")]:
@@ -54,5 +54,5 @@ def _column(spec, codes):
     if spec.kind == "bool":
         return pd.arrays.BooleanArray(codes > 0, codes < 0)
     # The names sort in the opposite order to the codes, and so to an ordinal column's own.
-    levels = pd.Categorical.from_codes(codes, [f"v{99_999 - code}" for code in range(spec.n_values)], ordered=True)
-    return levels if spec.kind == "ordinal" else pd.Series(levels).astype(object)
+    categories = pd.Categorical.from_codes(codes, [f"v{99_999 - code}" for code in range(spec.n_values)], ordered=True)
+    return categories if spec.kind == "ordinal" else pd.Series(categories).astype(object)

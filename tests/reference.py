@@ -1,7 +1,7 @@
 """A brute-force grower, written from the rules of a tree and sharing no code with jaxtree.
 
 It takes a DataFrame whose columns are numbers, ordered categories or text, tries every split of every node, and never
-bins. The rules do not say which of several equally good subsets of levels wins, so `grow` can be told.
+bins. The rules do not say which of several equally good subsets of categories wins, so `grow` can be told.
 """
 
 import itertools
@@ -159,11 +159,11 @@ class Problem:
                 yield method, price * (len(groups) - 2), self.subsets(pooled, totals)[:, group]
 
     def subsets(self, sums, totals):
-        """[sides, levels]: the sets of a node's levels that may go left."""
+        """[sides, categories]: the sets of a node's categories that may go left."""
         rules, count = self.rules, len(sums)
         heaviest = [2] if rules.is_regression else [2 + k for k in np.argsort(-totals[2:], kind="stable")]
         heaviest = [channel for channel in heaviest if rules.is_regression or totals[channel] > 0]
-        # With two classes or a number, sorting the levels finds the best of all subsets, unless that one is forbidden.
+        # With two classes or a number, sorting the categories finds the best subset, unless that one is forbidden.
         unlimited = rules.min_samples_leaf == 1 and not rules.min_weight_fraction_leaf and rules.criterion != "poisson"
         if count <= 10 and (unlimited or len(heaviest) > 2):
             return np.array(list(itertools.product([False, True], repeat=count)))[1 : 2 ** (count - 1)]
@@ -171,14 +171,14 @@ class Problem:
         ranks = [np.argsort(np.argsort(sums[:, channel] / sums[:, 1], kind="stable")) for channel in channels]
         return np.vstack([rank <= np.arange(count - 1)[:, None] for rank in ranks])
 
-    def branchings(self, node, feature, sums, has_gap):
-        """Each search's method, charge and [splits, cells]: the branch of each value, and last that of any gaps."""
-        count = len(sums) - has_gap
+    def branchings(self, node, feature, sums, has_missing):
+        """Each search's method, charge and [splits, cells]: the branch of each value, and last of any missing one."""
+        count = len(sums) - has_missing
         if self.method(feature) == "multiway":
             yield "multiway", 0, np.arange(len(sums))[None]
             return
         for method, charge, left in self.searches(node, feature, sums[:count], sums.sum(0)):
-            if not has_gap:
+            if not has_missing:
                 yield method, charge, 1 - left
                 continue
             yield method, charge, np.column_stack([1 - left.repeat(2, axis=0), np.tile([1, 0], len(left))])
@@ -207,7 +207,7 @@ class Problem:
         return [
             self.split(feature, gain, node.weight * bits(weights), dict(zip(values, branches, strict=True)), method)
             for gain, weights, branches, method in tried
-            if gain >= best - slack(node)
+            if gain >= best - tolerance(node)
         ]
 
     def split(self, feature, gain, information, branch_of, method):
@@ -219,20 +219,20 @@ class Problem:
         return Split(feature, gain, information, threshold, branch_of, method)
 
     def choose(self, node):
-        """The splits that the rules leave to choose from: none, one, or several subsets of one column's levels."""
+        """The splits that the rules leave to choose from: none, one, or several subsets of one column's categories."""
         rules, is_pure = self.rules, len(np.unique(self.y[node.rows])) == 1
         if is_pure or node.depth == rules.max_depth or len(node.rows) < rules.min_samples_split:
             return []
         offers = [found for feature in range(len(self.codes)) if (found := self.best_splits(node, feature))]
         if rules.is_id3:
-            offers = [found for found in offers if found[0].gain > slack(node)]
+            offers = [found for found in offers if found[0].gain > tolerance(node)]
         if not offers:
             return []
         gains = np.array([found[0].gain for found in offers])
         per = np.array([found[0].information if rules.criterion == "gain_ratio" else node.weight for found in offers])
-        first = np.argmax((gains + slack(node)) / per >= (gains / per).max())
+        first = np.argmax((gains + tolerance(node)) / per >= (gains / per).max())
         least = max(rules.min_gain * per[first], rules.min_impurity_decrease * self.total_weight)
-        if gains[first] + slack(node) < least:
+        if gains[first] + tolerance(node) < least:
             return []
         return offers[first] if offers[first][0].method == "subset" else offers[first][:1]
 
@@ -242,12 +242,12 @@ class Problem:
         return [node.rows[branch == index] for index in range(branch.max() + 1)]
 
 
-def slack(node):
+def tolerance(node):
     return TOLERANCE * node.weight * node.impurity
 
 
 def midway(branch_of):
-    """Between the last value on the left and the first on the right, or infinity if only gaps lie to the right."""
+    """Between the last value on the left and the first on the right, or infinity if all there are missing."""
     known = [(value, branch) for value, branch in branch_of.items() if value is not None]
     below, above = (np.array([value for value, branch in known if branch == side]) for side in (0, 1))
     return (below.max() + above.min()) / 2 if len(above) else np.inf
@@ -279,7 +279,7 @@ def keep_best_first(root, max_leaves):
     leaves, order = [root], {id(node): index for index, node in enumerate(breadth_first(root))}
     while splittable := sorted((leaf for leaf in leaves if leaf.split), key=lambda leaf: order[id(leaf)]):
         highest = max(leaf.split.gain for leaf in splittable)
-        best = next(leaf for leaf in splittable if leaf.split.gain + slack(leaf) >= highest)
+        best = next(leaf for leaf in splittable if leaf.split.gain + tolerance(leaf) >= highest)
         if len(leaves) + len(best.children) - 1 > max_leaves:
             break
         leaves = [leaf for leaf in leaves if leaf is not best] + best.children

@@ -18,11 +18,11 @@ from jaxtree import DecisionTreeRegressor as Regressor
 from jaxtree import bin_dataset
 
 
-def table(n_rows, gaps):
+def table(n_rows, missing):
     rng = np.random.default_rng(0)
     X = rng.integers(-40, 100, (n_rows, 5)).clip(0).astype(float)
     y = (X[:, 0] + X[:, 3] + rng.normal(0, 9, n_rows) > 60).astype(int)
-    return np.where(rng.random(X.shape) < gaps, np.nan, X), y
+    return np.where(rng.random(X.shape) < missing, np.nan, X), y
 
 
 def read_only(X):
@@ -76,7 +76,7 @@ LISTS = {
     ("layout", "n_rows"), [(name, 200) for name in LAYOUTS | LISTS] + [(name, 70_000) for name in LAYOUTS]
 )
 def test_any_layout_gives_the_tree_of_its_values(layout, n_rows):
-    X, y = table(n_rows, gaps=0.05)
+    X, y = table(n_rows, missing=0.05)
     weight = np.arange(n_rows) % 3.0
     given = (LAYOUTS | LISTS)[layout](X)
     before = pickle.dumps((given, y, weight))
@@ -153,7 +153,7 @@ def test_targets_and_weights_in_any_container(hold):
 
 
 def test_neither_a_dataset_nor_a_model_changes_with_the_arrays_it_came_from():
-    X, y = table(200, gaps=0)
+    X, y = table(200, missing=0)
     y, weight, rows = y.astype(float), np.arange(1.0, 201), X.copy()
     binned, model = bin_dataset(X, y, weight), Regressor().fit(X, y, weight)
     wanted = model.predict(rows)

@@ -18,7 +18,7 @@ from jaxtree.store import container, values
 
 FORMAT_1 = Path(__file__).parent / "datasets" / "dataset.format1.jaxtree"
 ROWS = np.arange(600)
-X = pd.DataFrame({"wide": ROWS / 7, "gaps": np.where(ROWS % 5, ROWS % 11, np.nan), "town": list("abc") * 200})
+X = pd.DataFrame({"wide": ROWS / 7, "missing": np.where(ROWS % 5, ROWS % 11, np.nan), "town": list("abc") * 200})
 CLASSES, WEIGHTS = ROWS % 11 // 4, ROWS % 4
 NAMES = np.array(["low", "mid", "top"])[CLASSES]
 
@@ -157,7 +157,7 @@ def test_bins_that_are_not_mapped_are_refused(tmp_path, stored_every_way):
         ("target", lambda _: CLASSES[1:], "inconsistent"),
         ("bins", lambda b: b | {"start": b["start"][::-1]}, "no bins"),
         ("bins", lambda b: b | {"upper": -b["upper"]}, "out of order"),
-        ("bins", lambda b: b | {"upper": b["upper"] + 1}, "not its levels"),
+        ("bins", lambda b: b | {"upper": b["upper"] + 1}, "not its categories"),
         ("bins", lambda b: b | {"upper": np.nan_to_num(b["upper"])}, "misplaced"),
     ],
 )
@@ -177,7 +177,7 @@ def test_one_hot_multiplies_out_to_the_histogram():
     bins, labels = data.one_hot()
     assert isinstance(bins, jax.Array) and bins.shape == (600, 3, 601)
     assert_array_equal(labels, np.eye(3)[CLASSES])
-    cells = np.column_stack([ROWS, X["gaps"].fillna(11).astype(int), ROWS % 3])
+    cells = np.column_stack([ROWS, X["missing"].fillna(11).astype(int), ROWS % 3])
     with jax.enable_x64(True):
         (wanted,) = jax.device_get(level_histograms(cells, CLASSES, n_channels=3, n_bins=601))
     assert_array_equal(np.einsum("rfb,rc->fbc", bins, labels), wanted)
@@ -192,14 +192,14 @@ def test_one_hot_of_some_rows_and_of_a_quantity():
 def test_the_matrix_has_every_column_in_order(stored_every_way):
     data = bin_dataset(X, NAMES)
     assert isinstance(data.matrix, jax.Array) and data.n_bins == 601
-    assert_array_equal(data.matrix, np.column_stack([ROWS, X["gaps"].fillna(11).astype(int), ROWS % 3]))
+    assert_array_equal(data.matrix, np.column_stack([ROWS, X["missing"].fillna(11).astype(int), ROWS % 3]))
     assert_array_equal(data.transform(X), data.matrix, strict=True)
     assert_array_equal(stored_every_way.matrix[:, -1], np.arange(6_000) % 300)
 
 
 def test_new_rows_take_the_first_bin_that_they_do_not_exceed():
     data = bin_dataset(X, NAMES)
-    new = pd.DataFrame({"town": ["c", "new", None], "gaps": [-1, 2.5, 99], "wide": [np.nan, 0.1, np.inf]})
+    new = pd.DataFrame({"town": ["c", "new", None], "missing": [-1, 2.5, 99], "wide": [np.nan, 0.1, np.inf]})
     assert data.transform(new).tolist() == [[600, 0, 2], [1, 3, 3], [599, 10, 3]]
     with pytest.raises(ValueError, match="lacks columns"):
         data.transform(new[["town"]])

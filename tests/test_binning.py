@@ -1,4 +1,4 @@
-"""Which values share a bin, and the guards on columns of very many levels."""
+"""Which values share a bin, and the guards on columns of very many categories."""
 
 import pickle
 import warnings
@@ -19,13 +19,13 @@ from jaxtree import bin_dataset
 
 
 def bins_of(values, **options):
-    """Each value's bin, once it is known that bins keep the order and that gaps have their own."""
+    """Each value's bin, once it is known that bins keep the order and that missing values have their own."""
     binned = bin_dataset(values[:, None], np.zeros(len(values)), **options)
-    bins, gaps = np.hstack([binned.narrow, binned.wide])[:, 0].astype(int), np.isnan(values)
-    order = np.argsort(values[~gaps])
-    ordered, steps = values[~gaps][order], np.diff(bins[~gaps][order])
+    bins, missing = np.hstack([binned.narrow, binned.wide])[:, 0].astype(int), np.isnan(values)
+    order = np.argsort(values[~missing])
+    ordered, steps = values[~missing][order], np.diff(bins[~missing][order])
     assert (steps >= 0).all() and not steps[ordered[1:] == ordered[:-1]].any()
-    assert len(set(bins[gaps])) <= 1 and not set(bins[gaps]) & set(bins[~gaps])
+    assert len(set(bins[missing])) <= 1 and not set(bins[missing]) & set(bins[~missing])
     return bins
 
 
@@ -114,10 +114,11 @@ def test_a_dataset_serves_any_estimator_and_further_weights():
         assert_same_tree(make().fit(binned, sample_weight=second).tree_, make().fit(X, y, first * second).tree_)
 
 
-@pytest.mark.parametrize("n_levels", [255, 256, 257, 70_000])
-def test_any_number_of_levels(n_levels):
-    level = np.arange(n_levels).repeat(10)
-    X, y = pd.DataFrame({"zip": pd.Categorical(level)}), np.random.default_rng(0).integers(0, 2, n_levels)[level]
+@pytest.mark.parametrize("n_categories", [255, 256, 257, 70_000])
+def test_any_number_of_categories(n_categories):
+    category = np.arange(n_categories).repeat(10)
+    X = pd.DataFrame({"zip": pd.Categorical(category)})
+    y = np.random.default_rng(0).integers(0, 2, n_categories)[category]
     assert_array_equal(Classifier(max_depth=1, max_bins=16).fit(X, y).predict(X), y)
 
 
@@ -129,8 +130,8 @@ def test_many_rare_categories_that_decide_the_label_are_learned(n_categories, we
     assert Classifier(max_depth=1).fit(X, category % 2, weight).score(X, category % 2) == 1
 
 
-def names(n_distinct, n_rows, gaps=0):
-    return pd.Series([f"n{row % n_distinct}" for row in range(n_rows - gaps)] + [None] * gaps)
+def names(n_distinct, n_rows, missing=0):
+    return pd.Series([f"n{row % n_distinct}" for row in range(n_rows - missing)] + [None] * missing)
 
 
 @pytest.mark.parametrize(

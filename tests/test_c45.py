@@ -24,8 +24,8 @@ class Node:
 
 
 def nested(tree, node=0):
-    levels = tree.level[tree.level_start[node] : tree.level_start[node + 1]]
-    branches = levels if tree.kind[node] == MULTIWAY else range(tree.n_children[node])
+    categories = tree.level[tree.level_start[node] : tree.level_start[node + 1]]
+    branches = categories if tree.kind[node] == MULTIWAY else range(tree.n_children[node])
     children = {int(b): nested(tree, child) for b, child in zip(branches, tree.children(node), strict=True)}
     counts = tree.output[node] * tree.weighted_n_node_samples[node]
     return Node(tree.feature[node], tree.threshold[node], children, counts)
@@ -63,10 +63,10 @@ class Reference:
         copy = Node(node.feature, node.threshold, {}, np.bincount(self.y, weights, self.y.max() + 1))
         if node.children:
             values = self.X[:, node.feature]
-            gaps, branches = np.isnan(values), values if np.isnan(node.threshold) else values > node.threshold
-            for branch in map(int, np.unique(branches[~gaps & (weights > 0)])):
-                known = weights * (~gaps & (branches == branch))
-                spread = weights * gaps * known.sum() / weights[~gaps].sum()
+            missing, branches = np.isnan(values), values if np.isnan(node.threshold) else values > node.threshold
+            for branch in map(int, np.unique(branches[~missing & (weights > 0)])):
+                known = weights * (~missing & (branches == branch))
+                spread = weights * missing * known.sum() / weights[~missing].sum()
                 self.new_leaves += visit == self.prune and branch not in node.children
                 copy.children[branch] = visit(node.children.get(branch, Node(-2, -2)), known + spread)
         return copy
@@ -103,20 +103,20 @@ def assert_same(found, expected):
         assert_same(child, expected.children[branch])
 
 
-def noisy_table(seed, gaps, rows=400):
-    """A frame with rare levels and an ordered column, its codes, and noisy labels."""
+def noisy_table(seed, missing, rows=400):
+    """A frame with rare categories and an ordered column, its codes, and noisy labels."""
     rng = np.random.default_rng(seed)
     codes = np.column_stack([np.minimum(rng.geometric(0.35, (rows, 4)) - 1, 7), rng.integers(0, 400, (rows, 2))])
     codes[:8, :4] = np.arange(8)[:, None]
     signal = np.where(codes[:, 0] % 2, codes[:, 1], codes[:, 2]) + (codes[:, 4] > 300)
     y = np.where(rng.random(rows) < 0.25, rng.integers(0, 3, rows), signal % 3)
-    codes = np.where(rng.random(codes.shape) < gaps, np.nan, codes)
+    codes = np.where(rng.random(codes.shape) < missing, np.nan, codes)
     X = pd.DataFrame(codes, columns=list("abcdef"))
     return X.astype({name: pd.CategoricalDtype(range(8), ordered=name == "d") for name in "abcd"}), codes, y
 
 
-def compare(seed, gaps=0.0, weighted=False, confidence=0.25, raising=True, rows=400):
-    X, codes, y = noisy_table(seed, gaps, rows)
+def compare(seed, missing=0.0, weighted=False, confidence=0.25, raising=True, rows=400):
+    X, codes, y = noisy_table(seed, missing, rows)
     weights = np.random.default_rng(seed).choice([0, 0.5, 1, 2.25], len(y)) if weighted else np.ones(len(y))
     data = bin_dataset(X, y)
     grown = C45Classifier(pruned=False, min_samples_branch=1).fit(data, sample_weight=weights)
@@ -128,9 +128,9 @@ def compare(seed, gaps=0.0, weighted=False, confidence=0.25, raising=True, rows=
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("gaps", [0, 0.03, 0.2])
-def test_raising_follows_the_rules(gaps, weighted):
-    references = [compare(seed, gaps, weighted)[1] for seed in range(6)]
+@pytest.mark.parametrize("missing", [0, 0.03, 0.2])
+def test_raising_follows_the_rules(missing, weighted):
+    references = [compare(seed, missing, weighted)[1] for seed in range(6)]
     assert sum(reference.raised for reference in references) > 5
 
 
@@ -145,11 +145,11 @@ def test_columns_of_more_than_255_bins_are_followed():
     assert 4 in model.tree_.feature and 4 in bin_dataset(*noisy_table(1, 0.02, 1500)[::2]).bins.wide
 
 
-@pytest.mark.parametrize("gaps", [0, 0.05])
+@pytest.mark.parametrize("missing", [0, 0.05])
 @pytest.mark.parametrize("seed", range(4))
-def test_levels_that_a_split_never_saw_get_leaves(seed, gaps):
-    """A tree grown on half of the rows meets many such levels when it is pruned on them all."""
-    X, codes, y = noisy_table(seed, gaps)
+def test_categories_that_a_split_never_saw_get_leaves(seed, missing):
+    """A tree grown on half of the rows meets many such categories when it is pruned on them all."""
+    X, codes, y = noisy_table(seed, missing)
     data, reference = bin_dataset(X, y), Reference(codes, y, 0.25, raising=True)
     grown = C45Classifier(pruned=False).fit(data, sample_weight=np.arange(len(y)) % 2).tree_
     found = pessimistic.prune_pessimistically(grown, data, Sample(None, None), 0.25, raising=True)
@@ -158,10 +158,10 @@ def test_levels_that_a_split_never_saw_get_leaves(seed, gaps):
 
 
 def table_to_raise():
-    """`rare` wins the root, where the useless columns lower the average gain, but `level` alone does as well."""
-    level = np.repeat(list("pqr"), [20, 6, 20])
+    """`rare` wins the root, where the useless columns lower the average gain, but `category` alone does as well."""
+    category = np.repeat(list("pqr"), [20, 6, 20])
     useless = {name: list("uv") * 23 for name in "abc"}
-    return pd.DataFrame({"rare": np.where(level == "q", "yes", "no"), "level": level, **useless}), level
+    return pd.DataFrame({"rare": np.where(category == "q", "yes", "no"), "category": category, **useless}), category
 
 
 def test_a_raised_split_gains_a_branch():
@@ -173,21 +173,21 @@ def test_a_raised_split_gains_a_branch():
 
 
 def test_pruning_starts_again_when_raising_needs_more_nodes(monkeypatch):
-    monkeypatch.setattr(pessimistic, "SPARE_NODES", -5)  # which leaves room for the five grown nodes alone
+    monkeypatch.setattr(pessimistic, "SPARE_NODES", -5)  # which leaves capacity for the five grown nodes alone
     assert list(C45Classifier().fit(*table_to_raise()).tree_.n_node_samples) == [46, 20, 6, 20]
 
 
-@pytest.mark.parametrize("gaps", [0, 0.1])
-def test_a_raised_tree_describes_the_rows_that_reach_it(gaps):
-    X, codes, y = noisy_table(3, gaps)
-    model = compare(3, gaps)[0]
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_raised_tree_describes_the_rows_that_reach_it(missing):
+    X, codes, y = noisy_table(3, missing)
+    model = compare(3, missing)[0]
     tree = model.tree_
     np.testing.assert_allclose(model.predict_proba(X).sum(0), np.bincount(y))
     assert tree.n_node_samples[0] == len(y) and tree.saw_missing[0] == np.isnan(codes[:, tree.feature[0]]).any()
     assert tree.impurity == pytest.approx([-(p[p > 0] * np.log2(p[p > 0])).sum() for p in tree.output])
     for node in np.flatnonzero(tree.kind == ORDINAL):
         assert tree.unseen_branch[node] == tree.weighted_n_node_samples[tree.children(node)].argmax()
-    if not gaps:
+    if not missing:
         np.testing.assert_array_equal(np.ravel(model.decision_path(X).sum(0)), tree.n_node_samples)
 
 

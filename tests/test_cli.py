@@ -199,14 +199,14 @@ def test_a_model_fitted_in_python_reads_files():
 
 
 @pytest.mark.parametrize("kind", [pa.binary(16), pa.uuid()], ids=str)
-def test_levels_that_are_hashes_or_uuids_are_recognised(kind):
+def test_categories_that_are_hashes_or_uuids_are_recognised(kind):
     keys = pa.array([b"\xff" * 16, b"\xfe" * 16, None], kind)
     parquet.write_table(pa.table({"key": keys, "y": list("abc")}), "a.parquet")
     run(f"train a.parquet --target y {EXACT} -o m")
     assert predicted("m a.parquet") == list("abc")
 
 
-def test_a_word_processors_punctuation_makes_no_new_name_or_level():
+def test_a_word_processors_punctuation_makes_no_new_name_or_category():
     write("a.csv", "owner's name,y\nO'Brien,a\nA\u2013Z,b\nLee,c\nLee,c\nLee,c\n")
     write("b.csv", "owner\u2019s name\nO\u2019Brien\nA-Z\n")
     run(f"train a.csv --target y {EXACT} -o m")

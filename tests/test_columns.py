@@ -20,7 +20,7 @@ from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree.data import batches, inputs
 from jaxtree.data.evidence import Evidence, Inquiry, concatenate
 
-# Each value is a class, and so is the gap. As ranks, the values ascend; the rows do not.
+# Each value is a class, and so is the missing value. As ranks, the values ascend; the rows do not.
 RANKS = [2, 0, None, 1, 1, 2, 0, None, 2]
 Y = np.array([3 if rank is None else rank for rank in RANKS])
 TEXTS, GRADES = ["", "nan", "雪"], ["low", "mid", "high"]
@@ -141,16 +141,16 @@ def test_true_false_and_unknown(make):
     assert list(model.predict(in_pandas(bool)([True, False]))) == ["yes", "no"]
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, pd.NaT])
 @pytest.mark.parametrize("known", ["a", 1.5])
-def test_every_spelling_of_a_gap_is_the_same_gap(known, gap):
+def test_every_spelling_of_a_missing_value_is_the_same_missing_value(known, missing):
     model = Classifier().fit(pd.DataFrame({"c": [known, known, None]}), [0, 0, 1])
-    assert list(model.predict(in_pandas(object)([gap, known]))) == [1, 0]
-    assert list(model.predict(in_pandas(object)([gap]))) == [1]
+    assert list(model.predict(in_pandas(object)([missing, known]))) == [1, 0]
+    assert list(model.predict(in_pandas(object)([missing]))) == [1]
 
 
 @pytest.mark.parametrize("make", [in_pandas(float), in_pandas(object), in_arrow(), in_polars()])
-def test_a_column_of_gaps_alone_is_harmless_whatever_its_type(make):
+def test_a_column_of_missing_values_alone_is_harmless_whatever_its_type(make):
     for values in (TEXTS, TIMES, ZONED, SPANS, [1, 2, 3]):
         model = Classifier().fit(pd.DataFrame({"c": [*values, None]}), [0, 0, 0, 1])
         assert list(model.predict(make([None, None]))) == [1, 1]
@@ -166,24 +166,24 @@ def test_an_ordered_category_is_cut_in_its_own_order_and_a_plain_one_anywhere():
     assert list(model.predict(pd.DataFrame({"c": ["high", "unheard of"]}))) == [1, 0]
 
 
-def test_levels_are_matched_by_value_and_not_by_code():
+def test_categories_are_matched_by_value_and_not_by_code():
     model = Classifier().fit(in_pandas("category")(["a", "b", "c"]), [0, 1, 2])
     for dtype in (pd.CategoricalDtype(["z", "c", "a"]), pd.CategoricalDtype(["c", "a"], ordered=True)):
         assert list(model.predict(in_pandas(dtype)(["c", "a"]))) == [2, 0]
 
 
-def test_levels_that_look_alike_stay_apart():
+def test_categories_that_look_alike_stay_apart():
     X = in_pandas(object)(["1", 1, "1.0", " 1", "A", "a", "é", "e\u0301", "a\0b", "a\0c", "None", None, (1, 2)])
     assert_array_equal(Classifier().fit(X, range(len(X))).predict(X), range(len(X)))
 
 
 @pytest.mark.parametrize("make", [in_pandas("Int64"), in_pandas("int64[pyarrow]"), in_polars(), in_arrow()])
-def test_codes_beyond_the_reach_of_a_float_stay_apart_beside_a_gap(make):
+def test_codes_beyond_the_reach_of_a_float_stay_apart_beside_a_missing_value(make):
     X = make([2**60, 2**60 + 1, None])
     assert list(Classifier(categorical_features=["c"]).fit(X, [0, 1, 2]).predict(X)) == [0, 1, 2]
 
 
-def test_nan_in_a_nullable_float_is_a_gap_and_not_a_level():
+def test_nan_in_a_nullable_float_is_a_missing_value_and_not_a_category():
     X = pd.DataFrame({"c": pd.arrays.FloatingArray(np.array([1, np.nan, 0]), np.array([False, False, True]))})
     assert Classifier(categorical_features=["c"]).fit(X, [0, 1, 1]).schema_.columns[0].levels == (1,)
 
@@ -273,16 +273,16 @@ def test_long_columns_are_encoded_alike_on_several_threads():
     assert_same_tree(model.tree_, Classifier(n_jobs=1).fit(X, y).tree_)
 
 
-@pytest.mark.parametrize("n_levels", [61, 62, 63, 64, 65])
+@pytest.mark.parametrize("n_categories", [61, 62, 63, 64, 65])
 @pytest.mark.parametrize("ordered", [False, True])
-def test_levels_around_the_width_of_a_mask_are_told_apart(n_levels, ordered):
+def test_categories_around_the_width_of_a_mask_are_told_apart(n_categories, ordered):
     """Unseen and missing ones follow the heavier side."""
-    levels = [f"v{code:02}" for code in range(n_levels)]
-    X = pd.DataFrame({"x": pd.Categorical(levels * 3, levels, ordered)})
-    new = pd.DataFrame({"x": [*levels, "new", None]})
-    for rare in levels[0], levels[-2:], levels[-1]:
+    categories = [f"v{code:02}" for code in range(n_categories)]
+    X = pd.DataFrame({"x": pd.Categorical(categories * 3, categories, ordered)})
+    new = pd.DataFrame({"x": [*categories, "new", None]})
+    for rare in categories[0], categories[-2:], categories[-1]:
         model = Classifier().fit(X, np.isin(X.x, rare))
-        assert list(model.predict(new)) == [*np.isin(levels, rare), False, False]
+        assert list(model.predict(new)) == [*np.isin(categories, rare), False, False]
 
 
 def kinds(model):
@@ -357,10 +357,10 @@ def test_a_file_in_parts_is_judged_as_the_whole_table_is(tmp_path, monkeypatch):
 
 
 def column_of_shards(*shards):
-    def survey(every_value):
+    def examine(every_value):
         return [{"c": Evidence.of("c", shard, False, every_value)} for shard in shards]
 
-    cluster = mock.Mock(gather=mock.Mock(side_effect=[survey(False), survey(True)]))
+    cluster = mock.Mock(gather=mock.Mock(side_effect=[examine(False), examine(True)]))
     schema = Inquiry(set(), True, cluster, concatenate).schema({"c": None}, dict.fromkeys, named=True)
     return schema.columns[0]
 

@@ -201,7 +201,7 @@ def test_iris_petals_split_at_the_textbooks_thresholds(criterion):
     assert_allclose(tree.threshold[[0, 2]], [2.45, 1.75])
 
 
-def test_gain_prefers_many_levels_and_gain_ratio_few():
+def test_gain_prefers_many_categories_and_gain_ratio_few():
     X, y = pd.DataFrame({"many": list("aabbccdd"), "few": list("pppppqqq")}), [0, 0, 0, 0, 1, 1, 1, 1]
     scores = split_scores(X, y, categorical_split="multiway")
     few = 1 - 5 / 8 * stats.entropy([4, 1], base=2)

@@ -26,7 +26,7 @@ PATIENCE = 240  # seconds, after which a process counts as hung
 
 
 def frame_shards():
-    """The first lacks a class, a level, every gap and every weight but 1."""
+    """The first lacks a class, a category, every missing value and every weight but 1."""
     rng, n, cut = np.random.default_rng(0), 900, 250
     late = np.arange(n) >= cut
     X = pd.DataFrame({"lossy": rng.normal(size=n), "few": rng.integers(6, size=n)})
@@ -51,7 +51,7 @@ def array_shards():
 
 
 def c45_fits(part, device):
-    """Raising pays, column 5 is wide and column 0 is never tested. The first shard lacks a class and a level."""
+    """Raising pays, column 5 is wide and column 0 is never tested. The first shard lacks a class and a category."""
     X, _, y = noisy_table(1, 0.05, rows=900)
     X.insert(0, "constant", 0)
     weight, early = np.random.default_rng(0).choice([0, 0.3, 1, 2.7], len(y)), (y != 0) & (X.a != 1) & (X.index < 400)

@@ -54,10 +54,10 @@ def test_the_copy_is_the_same_forest(kind):
 
 def test_missing_values_take_the_same_side(wine):
     X, y = wine
-    gaps = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
-    for training in (X, gaps):
+    missing = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    for training in (X, missing):
         model = DecisionTreeRegressor().fit(training, y)
-        assert_array_equal(to_sklearn(model).predict(gaps), model.predict(gaps))
+        assert_array_equal(to_sklearn(model).predict(missing), model.predict(missing))
 
 
 def test_neighbours_in_float32_stay_apart():

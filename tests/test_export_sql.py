@@ -109,8 +109,8 @@ def test_depth_60_on_60_columns(model, database):
     assert database.predict(model, X) == model.predict(X).tolist()
 
 
-def test_any_name_or_level_stays_text(database):
-    levels = [
+def test_any_name_or_category_stays_text(database):
+    categories = [
         "O'Brien",
         'a "b"',
         "back\\",
@@ -133,8 +133,8 @@ def test_any_name_or_level_stays_text(database):
         "{}",
         "🌲",
     ]
-    X = pd.DataFrame({'select "x", [y] `z` {}; --': levels})
-    assert database.predict(ID3Classifier(max_bins=None).fit(X, levels[::-1]), X) == levels[::-1]
+    X = pd.DataFrame({'select "x", [y] `z` {}; --': categories})
+    assert database.predict(ID3Classifier(max_bins=None).fit(X, categories[::-1]), X) == categories[::-1]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_any_name_or_level_stays_text(database):
         pd.Categorical([3, 1, 2, None]),
         pd.Categorical([0.5, 0.1, 2.0, None]),
     ],
-    ids=["float64", "float32", "int64", "large", "dates", "integer levels", "float levels"],
+    ids=["float64", "float32", "int64", "large", "dates", "integer categories", "float categories"],
 )
 def test_neighbouring_values_stay_apart(values, database):
     X = pd.DataFrame({"x": values})

@@ -135,7 +135,7 @@ def test_a_printed_date_keeps_neighbours_apart(model, step, zone):
     assert dates[2] <= pd.Timestamp(left.removeprefix("<= ")) < dates[3]
 
 
-def test_levels_in_order_and_in_sets():
+def test_categories_in_order_and_in_sets():
     sizes = pd.Categorical(["S", "M", "L", "XL"], ["S", "M", "L", "XL"], ordered=True)
     assert branches(sizes, [0, 0, 1, 1]) == ["<= M", ">= L"]
     assert set(branches(["a", "b, c", "d", None], [0, 0, 1, 1])) == {'in {a, "b, c"}', "= d or missing"}
@@ -228,14 +228,14 @@ def test_graphviz_draws_text_as_typed(awkward):
     dot = jaxtree.export_graphviz(awkward).encode()
     svg = subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, check=True).stdout
     drawn = [text.strip() for text in ElementTree.fromstring(svg).itertext()]
-    assert {'a "<i>\\', *AWKWARD, *(f"= {level}" for level in AWKWARD)} <= set(drawn)
+    assert {'a "<i>\\', *AWKWARD, *(f"= {category}" for category in AWKWARD)} <= set(drawn)
 
 
 def test_a_notebook_shows_text_as_typed(awkward):
     page = ElementTree.fromstring(awkward._repr_mimebundle_()["text/html"].replace(" open>", ">").replace("&rarr;", ""))
     assert {element.tag for element in page.iter()} == {"div", "code", "details", "summary", "span", "b"}
     assert {element.text for element in page.iter("b")} == set(AWKWARD)
-    assert all(f'a "<i>\\ = {level}' in "".join(page.itertext()) for level in AWKWARD)
+    assert all(f'a "<i>\\ = {category}' in "".join(page.itertext()) for category in AWKWARD)
 
 
 def test_a_tree_of_depth_1499():

@@ -185,9 +185,9 @@ def test_what_only_another_node_saw_is_unseen_here():
     assert ID3Classifier().fit(X, y).predict_proba(new).tolist() == [[0.25, 0.75, 0]] * 2
 
 
-@pytest.mark.parametrize(("gap_label", "n_leaves"), [(0, 2), (1, 2), (2, 3)])
-def test_gaps_join_the_side_they_resemble_or_stand_alone(gap_label, n_leaves):
-    X, y = column([-np.inf, 1, 2, 3, np.inf, np.nan, np.nan]), [0, 0, 0, 0, 1, gap_label, gap_label]
+@pytest.mark.parametrize(("missing_label", "n_leaves"), [(0, 2), (1, 2), (2, 3)])
+def test_missing_values_join_the_side_they_resemble_or_stand_alone(missing_label, n_leaves):
+    X, y = column([-np.inf, 1, 2, 3, np.inf, np.nan, np.nan]), [0, 0, 0, 0, 1, missing_label, missing_label]
     model = Classifier().fit(X, y)
     assert (model.get_n_leaves(), list(model.predict(X))) == (n_leaves, y)
 

@@ -1,7 +1,7 @@
 """Tables large enough for the shortcuts that small ones never take, held to the same reference.
 
 Those are kept histograms and their subtraction, fixed points inherited from a parent, nodes shared among threads,
-features searched apart, more candidates than one tile holds, and levels or classes by the hundred.
+features searched apart, more candidates than one tile holds, and categories or classes by the hundred.
 """
 
 import numpy as np

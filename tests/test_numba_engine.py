@@ -43,9 +43,9 @@ def test_more_threads_than_cores_grow_the_same_tree(name, data):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("limit", "value"), [("HISTOGRAM_BYTES", 0), ("HISTOGRAM_BYTES", 200_000), ("FIRST_BYTES", 8)])
 def test_running_short_of_histograms_or_nodes_changes_nothing(name, limit, value, data, monkeypatch):
-    roomy = MODELS[name]().fit(data)
+    ample = MODELS[name]().fit(data)
     monkeypatch.setattr(workspace, limit, value)
-    assert_same(MODELS[name]().fit(data), roomy)
+    assert_same(MODELS[name]().fit(data), ample)
 
 
 def test_a_long_chain_of_spread_splits_needs_no_more_spill(monkeypatch):

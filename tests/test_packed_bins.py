@@ -21,8 +21,8 @@ from jaxtree.data.matrices import SPARSE, PackedBins
 from jaxtree.data.steps import step_of
 from jaxtree.kernels import binning
 from jaxtree.kernels.interface import Sample
-from jaxtree.kernels.numba.binning.binner import Binner
-from jaxtree.prune.examples import Examples
+from jaxtree.kernels.numba.binning.binner import NumbaBinner
+from jaxtree.prune.examples import BinnedExamples
 from jaxtree.runtime import memory
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import ONE_THREAD
@@ -279,7 +279,7 @@ def test_shards_get_the_codes_of_the_whole_table(forms, max_bins):
     def work(processes):
         schema, table = learn_schema(shards[processes.index], "from_dtype", True, ONE_THREAD)
         limit = bin_limit(max_bins, len(X))
-        held, _, bins = binning.bin_table(table, schema, limit, max_bins == "auto", Binner, ONE_THREAD, processes)
+        held, _, bins = binning.bin_table(table, schema, limit, max_bins == "auto", NumbaBinner, ONE_THREAD, processes)
         assert_array_equal(bins.upper, whole.bins.upper)
         return held.dense(bins)
 
@@ -295,7 +295,7 @@ def test_the_first_process_collects_the_codes_that_c45_prunes_by(stepped):
     def work(processes):
         own = np.split(rows, [3_000])[processes.index]
         shard = Shard(**data.__getstate__(), processes=processes)
-        return Examples.of(shard, Sample(own, None), tested)
+        return BinnedExamples.of(shard, Sample(own, None), tested)
 
     first, second = in_two_processes(work)
     assert second.packed.n_rows == 0

@@ -22,11 +22,11 @@ SMALL = {
 }
 
 
-def table(seed, rows=120, levels="pqr", gaps=0.05):
+def table(seed, rows=120, categories="pqr", missing=0.05):
     rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"a": rng.choice(list(levels), rows), "b": rng.integers(0, 4, rows), "c": rng.random(rows)})
+    X = pd.DataFrame({"a": rng.choice(list(categories), rows), "b": rng.integers(0, 4, rows), "c": rng.random(rows)})
     y = ((X.a == "p") + X.b // 2 + (rng.random(rows) < 0.4)).to_numpy() % 3
-    return X.assign(c=X.c.mask(rng.random(rows) < gaps)), y, rng.integers(1, 4, rows)
+    return X.assign(c=X.c.mask(rng.random(rows) < missing)), y, rng.integers(1, 4, rows)
 
 
 def subtrees(grown, node=0):
@@ -138,8 +138,9 @@ def test_the_path_of_a_binned_table():
 @pytest.mark.parametrize("name", [name for name in SMALL if name != "c45"])
 @pytest.mark.parametrize("seed", range(3))
 def test_reduced_error_gives_the_smallest_subtree_of_least_loss(seed, name):
-    model = SMALL[name].fit(*table(seed, gaps=0))
-    X, y, weights = table(seed + 10, levels="pqrs")  # with a level and gaps that stop rows above the leaves
+    model = SMALL[name].fit(*table(seed, missing=0))
+    # An unseen category and missing values stop rows above the leaves.
+    X, y, weights = table(seed + 10, categories="pqrs")
     is_class, passes, stops = hasattr(model, "classes_"), model.decision_path(X).toarray(), model.apply(X)
     answers = model.tree_.vote if is_class else model.tree_.output[:, 0]
 

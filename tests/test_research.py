@@ -86,7 +86,7 @@ def test_missing_values_take_the_best_side(histogram, position, side):
 
 
 @pytest.mark.parametrize(("method", "gain"), [("ordered", 4 / 3), ("onehot", 4 / 3), ("subset", 4), ("multiway", 4)])
-def test_each_method_on_alternating_levels(method, gain):
+def test_each_method_on_alternating_categories(method, gain):
     assert best_of([[2, 0], [0, 2], [2, 0], [0, 2]], method=method).gain == pytest.approx(gain)
 
 

@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from jaxtree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ID3Classifier
 
 MODELS = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier]
-BY_DESIGN = {"check_dtype_object": "an object column is nominal, so the error speaks of levels and not of numbers"}
+BY_DESIGN = {"check_dtype_object": "an object column is nominal, so the error speaks of categories and not of numbers"}
 
 
 @parametrize_with_checks(
@@ -37,10 +37,10 @@ def test_a_shared_parameter_has_the_same_default(make):
     assert {name: ours[name] for name in shared} == {name: theirs[name] for name in shared}
 
 
-def numbers(criterion, gaps=0.0):
+def numbers(criterion, missing=0.0):
     """Exact in float32, to which scikit-learn rounds."""
     rng = np.random.default_rng(0)
-    X, y = make_table(rng, 1_500, [Spec("number", 200, gaps)] * 4, 3 if criterion in ("gini", "entropy") else 0)
+    X, y = make_table(rng, 1_500, [Spec("number", 200, missing)] * 4, 3 if criterion in ("gini", "entropy") else 0)
     return X.to_numpy(), y if criterion in ("gini", "entropy") else y + rng.random(len(y)), rng.uniform(0.5, 2, len(y))
 
 
@@ -78,8 +78,8 @@ def test_the_tree_is_scikit_learns(criterion, limits):
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
-def test_gaps_take_the_side_that_scikit_learn_gives_them(criterion):
-    X, y, weight = numbers(criterion, gaps=0.15)
+def test_missing_values_take_the_side_that_scikit_learn_gives_them(criterion):
+    X, y, weight = numbers(criterion, missing=0.15)
     ours, theirs = (model.fit(X, y, weight) for model in both(criterion, max_depth=4, min_samples_leaf=20))
     assert_allclose(ours.tree_.value[ours.apply(X)], theirs.tree_.value[theirs.apply(X)])
 
@@ -170,7 +170,7 @@ def test_the_report_accounts_for_each_level():
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 def test_tree_has_the_members_of_scikit_learns(criterion):
-    X, y, _ = numbers(criterion, gaps=0.15)
+    X, y, _ = numbers(criterion, missing=0.15)
     X = X.astype(np.float32)
     models = [model.fit(X, y) for model in both(criterion, max_depth=3, min_samples_leaf=20)]
     assert (models[0].max_features_, models[0].class_weight) == (4, None)

@@ -102,7 +102,7 @@ def test_the_results_of_pruning_and_of_bagging_are_kept(reloaded):
     ],
     ids=lambda values: type(values[0]).__name__,
 )
-def test_levels_and_classes_keep_their_types(values, reloaded):
+def test_categories_and_classes_keep_their_types(values, reloaded):
     y = pd.Series(list(values), dtype=object)
     X = pd.DataFrame({"x": pd.Categorical.from_codes([0, 1], pd.Index(y, dtype=object, tupleize_cols=False))})
     model = ID3Classifier(class_weight={values[0]: 2.0}).fit(X, y)
@@ -148,7 +148,7 @@ def test_what_cannot_be_kept_is_refused_and_the_old_file_stays(tmp_path):
 
     path, size = tmp_path / "model", enum.Enum("Size", "S M")
     path.write_bytes(b"old")
-    with pytest.raises(ValueError, match=r"levels of a column.*Size"):
+    with pytest.raises(ValueError, match=r"categories of a column.*Size"):
         DecisionTreeClassifier().fit(pd.DataFrame({"x": list(size)}), [0, 1]).save(path)
     with pytest.raises(TypeError, match="Mine"):
         Mine().fit([[0], [1]], [0, 1]).save(path)

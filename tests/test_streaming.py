@@ -50,28 +50,28 @@ def passes(monkeypatch):
 def mixed(n_rows):
     """Each column has something that only its later rows show."""
     rng, row = np.random.default_rng(0), np.arange(n_rows)
-    late, gaps = row > 0.8 * n_rows, rng.random(n_rows) < 0.1
+    late, missing = row > 0.8 * n_rows, rng.random(n_rows) < 0.1
     start = 1_700_000_000 * 10**9
     x = rng.normal(size=n_rows)
     return pa.table(
         {
-            "x": pa.array(x.astype(np.float32), mask=gaps),
-            "count": pa.array(rng.integers(0, 9, n_rows), mask=gaps & late),
-            "code": pa.array(rng.integers(0, 5, n_rows).astype(np.int32), mask=gaps & late),
-            "flag": pa.array(x > 1, mask=gaps & late),
+            "x": pa.array(x.astype(np.float32), mask=missing),
+            "count": pa.array(rng.integers(0, 9, n_rows), mask=missing & late),
+            "code": pa.array(rng.integers(0, 5, n_rows).astype(np.int32), mask=missing & late),
+            "flag": pa.array(x > 1, mask=missing & late),
             "town": pa.array(np.where(late, "Aal", rng.choice(["Ulm", "Bonn", "Kiel"], n_rows)), mask=row < n_rows / 4),
             "id": [f"r{at}" for at in row],
             "visitor": pa.array([f"v{at % (n_rows // 2)}" for at in row], pa.large_string()),
             "shop": pa.array([f"s{9 - 9 * at // n_rows}" for at in row], mask=row < n_rows / 4).dictionary_encode(),
             "size": pa.DictionaryArray.from_arrays(pa.array(row % 3, pa.int8()), ["S", "M", "L", "XL"], ordered=True),
-            "fine": pa.array(start + row**2 * 10**6 + late, pa.timestamp("ns", "Europe/Berlin"), mask=gaps),
+            "fine": pa.array(start + row**2 * 10**6 + late, pa.timestamp("ns", "Europe/Berlin"), mask=missing),
             "plain": pa.array(start + row * 10**9, pa.timestamp("ns")),
             "day": [dt.date(2024, 1, 1 + at % 28) for at in row],
             "wait": pa.array(row % 50, pa.duration("s")),
             "price": [Decimal(int(at % 70)) / 10 for at in row],
             "nothing": pa.nulls(n_rows),
             "w": np.where(row < n_rows / 8, 0, rng.integers(0, 3, n_rows)),
-            "y": np.where(late & gaps, "rare", np.where(x + rng.normal(size=n_rows) > 0, "up", "down")),
+            "y": np.where(late & missing, "rare", np.where(x + rng.normal(size=n_rows) > 0, "up", "down")),
         }
     )
 

@@ -18,7 +18,7 @@ from jaxtree.grow.settings import Settings, make_task
 from jaxtree.kernels import engine_for
 from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.xla import engine, growth, plan
-from jaxtree.kernels.xla.entries import Rows
+from jaxtree.kernels.xla.entries import DeviceRows
 from jaxtree.kernels.xla.strategy import CPU, GPU, STRATEGIES
 from jaxtree.runtime import devices
 from jaxtree.runtime.devices import place
@@ -169,7 +169,7 @@ def test_a_callers_own_program_grows_a_round_of_boosting():
 
     @jax.jit
     def one_round(amounts, is_sampled, scale):
-        return growth.grow(fixed, facts, Rows(held.bins, amounts), is_sampled, scale=scale)
+        return growth.grow(fixed, facts, DeviceRows(held.bins, amounts), is_sampled, scale=scale)
 
     with jax.enable_x64(True):
         is_sampled = np.isin(np.arange(len(data)), sample.rows)

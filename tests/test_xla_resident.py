@@ -24,9 +24,9 @@ from jaxtree import (
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
 from jaxtree.data.bins import sampled_rows
-from jaxtree.kernels.binning import Plan
+from jaxtree.kernels.binning import BinningPlan
 from jaxtree.kernels.xla import table
-from jaxtree.kernels.xla.binning import Binner
+from jaxtree.kernels.xla.binning import XlaBinner
 from jaxtree.runtime import devices, programs
 from jaxtree.tree import MULTIWAY, ORDINAL, SUBSET, THRESHOLD
 
@@ -138,9 +138,9 @@ def test_binning_takes_four_programs_and_new_rows_only_a_new_join(monkeypatch):
 
 def test_a_table_that_would_overfill_the_device_is_refused():
     device = mock.Mock(memory_stats=lambda: {"bytes_limit": 10**9, "bytes_in_use": 10**8})
-    plan = Plan(bin_dataset([[0], [1]], [0, 1]).bins, 10**9, None)
+    plan = BinningPlan(bin_dataset([[0], [1]], [0, 1]).bins, 10**9, None)
     with pytest.raises(MemoryError, match=r"2\.0 GB.*0\.9 GB is free"):
-        Binner(plan, device)
+        XlaBinner(plan, device)
 
 
 def test_whole_numbers_above_2_to_the_53_stay_apart():

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxtree.boost.gradients import check_scale, check_values
 from jaxtree.boost.programs import DeviceExamples, Outcome, Setting, boost_round, total_loss
-from jaxtree.boost.rounds import Plan, Rounds
+from jaxtree.boost.rounds import BoostingPlan, Rounds
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.kernels.xla.engine import XlaEngine, on_host, wait
@@ -35,7 +35,7 @@ class DeviceRounds(Rounds):
     """
 
     def __init__(
-        self, plan: Plan, data: BinnedDataset, examples: Examples, placement: Placement, workers: Workers
+        self, plan: BoostingPlan, data: BinnedDataset, examples: Examples, placement: Placement, workers: Workers
     ) -> None:
         super().__init__(plan, data, examples, placement, workers)
         self._started: deque[Outcome] = deque()

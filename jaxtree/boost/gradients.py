@@ -7,7 +7,7 @@ import numpy as np
 from jaxtree.boost import passes
 from jaxtree.boost.fixed_point import TOO_LARGE
 from jaxtree.boost.losses import Loss, Operands
-from jaxtree.boost.scores import Examples, Scores, part
+from jaxtree.boost.scores import Examples, RawScores, part
 from jaxtree.runtime.memory import aligned, frozen
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.threads import Workers
@@ -27,7 +27,7 @@ class Diverged(ValueError):
         )
 
 
-class Gradients(Scores):
+class Gradients(RawScores):
     """A move of the scores is put off where the next pass can make it, and so read them only once."""
 
     def __init__(self, loss: Loss, examples: Examples, newton: Newton, workers: Workers, processes: Processes) -> None:

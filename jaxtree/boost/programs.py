@@ -14,7 +14,7 @@ from jaxtree.boost.losses import Loss, Pointwise
 from jaxtree.data.matrices import DenseBins
 from jaxtree.kernels.xla import growth
 from jaxtree.kernels.xla.arrays import take
-from jaxtree.kernels.xla.entries import AXIS, Rows
+from jaxtree.kernels.xla.entries import AXIS, DeviceRows
 from jaxtree.kernels.xla.growth import DeviceTree
 from jaxtree.kernels.xla.plan import Facts, Plan
 from jaxtree.kernels.xla.sharding import OWN, SHARED
@@ -71,7 +71,7 @@ def boost_round(
         newton = setting.newton
         scale = fixed_point.newton_scale(largest[0], largest[1], newton.gradient_bits, newton.hessian_bits)
         amounts = newton_amounts(gradient, hessian, scale, newton.count_bits)
-        rows = Rows(bins, jnp.stack(amounts, axis=1))
+        rows = DeviceRows(bins, jnp.stack(amounts, axis=1))
         tree, leaf = growth.grow(setting.growth, facts, rows, examples.counts, None, seed, scale)
         fine = _remainders(setting, tree, leaf, (gradient, hessian, *amounts), scale)
         totals = tree.totals

@@ -33,7 +33,7 @@ AMPLE_BITS = 14  # of the lightest row's largest hessian, under log loss
 PENDING_TREES = 128  # that are assembled together
 
 
-class Plan(NamedTuple):
+class BoostingPlan(NamedTuple):
     loss: Loss
     policy: Policy
     learning_rate: float
@@ -46,7 +46,7 @@ class Rounds:
     """On the host, through any engine's `Grower`."""
 
     def __init__(
-        self, plan: Plan, data: BinnedDataset, examples: Examples, placement: Placement, workers: Workers
+        self, plan: BoostingPlan, data: BinnedDataset, examples: Examples, placement: Placement, workers: Workers
     ) -> None:
         self._plan = plan
         self._data = data

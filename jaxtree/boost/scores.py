@@ -44,7 +44,7 @@ class Examples(NamedTuple):
         return Examples(self.target, weight)
 
 
-class Scores:
+class RawScores:
     def __init__(self, loss: Loss, examples: Examples, workers: Workers, processes: Processes) -> None:
         self.loss = loss
         self.target = frozen(examples.target)

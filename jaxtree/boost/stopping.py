@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxtree.boost.gradients import Diverged
 from jaxtree.boost.losses import Loss
-from jaxtree.boost.scores import Examples, Scores
+from jaxtree.boost.scores import Examples, RawScores
 from jaxtree.data.tables import Matrix, SparseMatrix, Table
 from jaxtree.predict import add_scores
 from jaxtree.runtime.processes import Processes
@@ -21,7 +21,7 @@ MOST_UNSCORED = 16  # rounds, so that the progress shown stays fresh
 Measure = Callable[[int], float]  # the score after so many rounds, asked in ascending order; higher is better
 
 
-class Watched(Scores):
+class Watched(RawScores):
     """Rows whose scores follow a model as it grows."""
 
     def __init__(

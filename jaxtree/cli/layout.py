@@ -13,8 +13,8 @@ def aligned(rows: Sequence[Sequence[Any]], numeric: bool = False) -> str:
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(index: int, cell: str) -> str:
-        gap = " " * (widths[index] - _width(cell))
-        return gap + cell if numeric and index else cell + gap
+        padding = " " * (widths[index] - _width(cell))
+        return padding + cell if numeric and index else cell + padding
 
     return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in cells)
 

@@ -26,7 +26,7 @@ from jaxtree.runtime.report import Progress
 _HOLDS = {Kind.NUMBER: Holds.NUMBER, Kind.BOOL: Holds.BOOL, Kind.DATE: Holds.DATE, Kind.DURATION: Holds.DURATION}
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     features: pd.DataFrame
     target: pd.Series | None
     kept: dict[str, pa.Array]
@@ -75,7 +75,7 @@ class ModelInput:
             holds = dict.fromkeys(positions, Holds.TEXT) | holds
         self._reader = Reader(file, positions or {"": 0}, holds)  # without a column, the rows could not be counted
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[FileRows]:
         """At least one, though it may have no rows."""
         schema, n_rows = self._reader.schema, 0
         with Progress(True, "predicting", "rows") as progress:
@@ -130,7 +130,7 @@ class ModelInput:
             was, has = (f"in {unit!r}" if unit else "without a unit" for unit in (then, now))
             raise ValueError(f"Column {name!r} was {was} in training, and is now {has}. Convert it.")
 
-    def _rows(self, batch: pa.RecordBatch) -> Rows:
+    def _rows(self, batch: pa.RecordBatch) -> FileRows:
         for column in self._columns:
             if batch[column.name].null_count < len(batch):
                 self._refuse_other_unit(column.name)
@@ -138,20 +138,20 @@ class ModelInput:
         # A column that the model left out is never read, but a model without names counts its columns.
         frame = pd.DataFrame({name: values.get(name, 0) for name in self._model.schema_.names}, range(len(batch)))
         kept = {name: batch[_kept_key(name)] for name in self._keep}
-        return Rows(frame, values[self._target.name] if self._target else None, kept)
+        return FileRows(frame, values[self._target.name] if self._target else None, kept)
 
     def _values(self, column: Column, cells: pa.Array) -> pd.Series:
         """A category is recognised even if only one of the two files had spaces around it, or curly quotes in it."""
         if _holds(column) is not Holds.TEXT:
             return from_arrow(cells)
-        known = dict.fromkeys(NO_CLASS) | {as_keyed(str(level)): level for level in column.levels}
-        known |= {str(level): level for level in column.levels}
+        known = dict.fromkeys(NO_CLASS) | {as_keyed(str(category)): category for category in column.levels}
+        known |= {str(category): category for category in column.levels}
         coded = cells.cast(pa.large_string()).dictionary_encode()
         found = [text if text in known else as_keyed(text) for text in coded.dictionary.to_pylist()]
-        codes, levels = pd.factorize(np.array([*(known.get(text, text) for text in found), None], object))
+        codes, categories = pd.factorize(np.array([*(known.get(text, text) for text in found), None], object))
         indices = coded.indices.fill_null(-1).to_numpy()
         self._unseen[column.name] += int(np.array([*(text not in known for text in found), False])[indices].sum())
-        return pd.Series(pd.Categorical.from_codes(codes[indices], levels))
+        return pd.Series(pd.Categorical.from_codes(codes[indices], categories))
 
 
 def _kept_key(name: str) -> str:
@@ -162,6 +162,6 @@ def _holds(column: Column) -> Holds:
     if column.kind in _HOLDS:
         return _HOLDS[column.kind]
     for kinds, holds in (bool, Holds.BOOL), (Number, Holds.NUMBER), (datetime.datetime, Holds.DATE):
-        if column.levels and all(isinstance(level, kinds) for level in column.levels):
+        if column.levels and all(isinstance(category, kinds) for category in column.levels):
             return holds
     return Holds.TEXT

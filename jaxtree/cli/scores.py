@@ -17,7 +17,7 @@ MATRIX_CLASSES = 30  # a larger confusion matrix is given only in JSON
 LEAST_PROBABILITY = np.finfo(np.float64).eps  # as in scikit-learn, so that a sure mistake has a finite log loss
 
 
-class Ranking:
+class ClassRanking:
     """How one class's probability orders its rows and the others. Rows of equal probability are only counted."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class ClassTally:
         self._classes = classes.tolist()
         self._threshold = threshold
         self._pairs: Counter[tuple[Any, Any]] = Counter()
-        self._rankings = [Ranking() for _ in self._classes]
+        self._rankings = [ClassRanking() for _ in self._classes]
         self._loss = 0.0
         self.n_rows = 0
 

@@ -7,11 +7,11 @@ import numpy as np
 
 import jaxtree
 from jaxtree.cli.layout import aligned, counted
-from jaxtree.cli.task import CLASSIFICATION, Task
+from jaxtree.cli.task import CLASSIFICATION, LearningTask
 from jaxtree.data.schema import Column, Kind
 from jaxtree.export.words import one_line
 from jaxtree.files import times
-from jaxtree.files.examples import Examples
+from jaxtree.files.examples import FileExamples
 from jaxtree.files.spelling import Holds, Spelling
 
 LISTED_COLUMNS = 25  # beyond this, columns that were read alike share a line
@@ -21,7 +21,7 @@ SHOWN_LINES = 40
 SHOWN_IMPORTANCES = 10
 
 
-def of_data(examples: Examples, n_missing: dict[str, int], n_labelled: int, task: Task, model: Any) -> str:
+def of_data(examples: FileExamples, n_missing: dict[str, int], n_labelled: int, task: LearningTask, model: Any) -> str:
     file, spellings = examples.file, examples.reader.spellings
     uses = {column.name: _use(column) for column in model.schema_.columns}
     uses |= dict(zip(examples.answers.column_names, ["the target", "the weights"], strict=False))

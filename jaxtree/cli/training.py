@@ -22,10 +22,10 @@ from jaxtree.cli.classes import find_class
 from jaxtree.cli.flags import PARAMETERS, flag
 from jaxtree.cli.layout import counted
 from jaxtree.cli.reading import remember
-from jaxtree.cli.task import CLASSIFICATION, REGRESSION, Task, choose_task
+from jaxtree.cli.task import CLASSIFICATION, REGRESSION, LearningTask, choose_task
 from jaxtree.data.batches import Batches, as_target
 from jaxtree.data.contents import from_arrow
-from jaxtree.files.examples import Examples, Roles
+from jaxtree.files.examples import FileExamples, Roles
 from jaxtree.files.names import find_columns
 from jaxtree.files.options import ReadOptions
 from jaxtree.hashing import mix
@@ -83,7 +83,7 @@ def train(data: str, roles: Roles, options: ReadOptions, request: Request, outpu
         features, answers = _labelled(examples)
         task = choose_task(examples.target, answers[0], *asked)
         split = _split(features, answers, task, request.test_size)
-        examples.answers = answers.schema.empty_table()  # the bins need the room, and the summary only the names
+        examples.answers = answers.schema.empty_table()  # the bins need the memory, and the summary only the names
         del answers
     read = time.perf_counter()
     model = _estimator(request, task.name, split)
@@ -121,7 +121,7 @@ def _importing(module: str) -> Iterator[None]:
         sys.setswitchinterval(interval)
 
 
-def _read(data: str, roles: Roles, options: ReadOptions) -> tuple[Examples, dict[str, int]]:
+def _read(data: str, roles: Roles, options: ReadOptions) -> tuple[FileExamples, dict[str, int]]:
     """With each column's count of missing values. An empty one is left out, so that `predict` need not find it."""
 
     def count_missing(batch: pa.RecordBatch) -> list[int]:
@@ -129,14 +129,14 @@ def _read(data: str, roles: Roles, options: ReadOptions) -> tuple[Examples, dict
         return [pc.is_null(cells, nan_is_null=True).true_count for cells in batch.columns]
 
     with Progress(True, "reading", "rows") as progress:
-        examples = Examples(data, roles, options, watch=count_missing)
+        examples = FileExamples(data, roles, options, watch=count_missing)
     n_missing = dict(zip(examples.reader.schema.names, np.sum(examples.watched, 0).tolist(), strict=True))
     empty = [name for name in examples.features.names if n_missing[name] == len(examples.answers)]
     examples.leave_out(empty, "it is empty")
     return examples, n_missing
 
 
-def _labelled(examples: Examples) -> tuple[Batches, pa.Table]:
+def _labelled(examples: FileExamples) -> tuple[Batches, pa.Table]:
     """The features, and the target and the weights, of the rows that have a target."""
     labelled = ~pc.is_null(examples.answers[0], nan_is_null=True).to_numpy()
     if not labelled.any():
@@ -147,7 +147,7 @@ def _labelled(examples: Examples) -> tuple[Batches, pa.Table]:
     return examples.features[labelled], answers
 
 
-def _split(features: Batches, answers: pa.Table, task: Task, share: float) -> Split:
+def _split(features: Batches, answers: pa.Table, task: LearningTask, share: float) -> Split:
     """The features are only marked as held out or not, and never copied."""
     if np.isnan(share) or (held := held_out(len(answers), share)).all():
         raise ValueError(f"--test-size {share} leaves none of the {len(answers):,} rows to train on.")
@@ -192,7 +192,7 @@ def _cart_defaults(task: str, n_rows: int) -> dict[str, Any]:
     return defaults
 
 
-def _score(model: Any, split: Split, target: str, task: Task) -> str:
+def _score(model: Any, split: Split, target: str, task: LearningTask) -> str:
     tested = split.testing.shape[0] > 0
     rows, tally = split.testing if tested else split.learning, scores.tally_for(model)
     for part in rows.parts([*rows.names, target]):

@@ -55,7 +55,7 @@ class Batches:
             if start > len(self.kept):
                 break
             yield Part(table, np.asarray(self.kept[start - len(table) : start]))
-        pa.default_memory_pool().release_unused()  # Arrow would keep it, and what follows needs the room
+        pa.default_memory_pool().release_unused()  # Arrow would keep it, and what follows needs the memory
         if start != len(self.kept):
             raise ValueError(f"The file changed while it was being read: it no longer has {len(self.kept):,} rows.")
 

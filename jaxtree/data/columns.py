@@ -36,8 +36,8 @@ def blank(n_rows: int) -> np.ndarray:
 def learn(name: str, values: pd.Series, nominal: bool, guarded: bool) -> tuple[Column, np.ndarray]:
     values = contents.plain(values)
     values = values if nominal else contents.typed(name, values)
-    if has_levels(values, nominal):
-        return _learn_levels(name, values, nominal, guarded)
+    if has_categories(values, nominal):
+        return _learn_categories(name, values, nominal, guarded)
     column = describe(name, values, nominal, guarded)
     return column, follow(column, values)
 
@@ -48,8 +48,8 @@ def describe(
     """The distinct `plain` values are enough, with the `counts` of all the rows and of those that have a value."""
     values = values if nominal else contents.typed(name, values)
     dtype = values.dtype
-    if has_levels(values, nominal):
-        return _learn_levels(name, values, nominal, guarded, counts)[0]
+    if has_categories(values, nominal):
+        return _learn_categories(name, values, nominal, guarded, counts)[0]
     if types.is_complex_dtype(dtype):
         raise ValueError(f"Complex data not supported, in column {name!r}.")
     if dtype.kind not in "mM":
@@ -58,13 +58,13 @@ def describe(
     return Column(name, kind, origin=origins.choose(values), zone=zone and str(zone))
 
 
-def has_levels(values: pd.Series, nominal: bool) -> bool:
+def has_categories(values: pd.Series, nominal: bool) -> bool:
     dtype = values.dtype
     return not types.is_complex_dtype(dtype) and (nominal or not (types.is_numeric_dtype(dtype) or dtype.kind in "mM"))
 
 
 def distinct(name: str, values: pd.Series) -> pd.Series:
-    with _as_levels(name):
+    with _as_categories(name):
         return values.drop_duplicates()
 
 
@@ -72,26 +72,26 @@ def follow(column: Column, values: pd.Series) -> np.ndarray:
     """The column's kind decides how the values are read, whatever they would be taken for by themselves."""
     values = contents.plain(values)
     if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
-        codes, levels = _factorize(column.name, values)
-        _refuse_other_type(column, levels)
-        return _recode(codes, _known_codes(column, levels))
+        codes, categories = _factorize(column.name, values)
+        _refuse_other_type(column, categories)
+        return _recode(codes, _known_codes(column, categories))
     try:
         return _numbers(values, column.origin) if column.kind in (Kind.NUMBER, Kind.BOOL) else _times(column, values)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"Column {column.name!r} held a {column.kind} in each training row: {error}") from error
 
 
-def _known_codes(column: Column, levels: list[Any]) -> list[int]:
+def _known_codes(column: Column, categories: list[Any]) -> list[int]:
     codes = column.codes
-    if any(isinstance(level, time) for level in (*column.levels[:1], *levels[:1])):
+    if any(isinstance(category, time) for category in (*column.levels[:1], *categories[:1])):
         # A time of day is an object in pandas, and the duration since midnight when it comes from Arrow.
-        codes = {_as_duration(level): code for level, code in codes.items()}
-        levels = list(map(_as_duration, levels))
-    return [codes.get(level, UNSEEN) for level in levels]
+        codes = {_as_duration(category): code for category, code in codes.items()}
+        categories = list(map(_as_duration, categories))
+    return [codes.get(category, UNSEEN) for category in categories]
 
 
-def _as_duration(level: Any) -> Any:
-    return contents.since_midnight(level) if isinstance(level, time) and not level.tzinfo else level
+def _as_duration(category: Any) -> Any:
+    return contents.since_midnight(category) if isinstance(category, time) and not category.tzinfo else category
 
 
 def _numbers(values: pd.Series, origin: int = 0) -> np.ndarray:
@@ -119,44 +119,45 @@ def _times(column: Column, values: pd.Series) -> np.ndarray:
     return origins.count_nanoseconds(values, column.origin)
 
 
-def _learn_levels(
+def _learn_categories(
     name: str, values: pd.Series, nominal: bool, guarded: bool, counts: tuple[int, int] | None = None
 ) -> tuple[Column, np.ndarray]:
-    codes, levels = _factorize(name, values)
+    codes, categories = _factorize(name, values)
     declared = isinstance(values.dtype, pd.CategoricalDtype)
     ordinal = declared and values.dtype.ordered and not nominal
-    if guarded and not (nominal or ordinal) and _is_identifier(codes, len(levels), counts):
+    if guarded and not (nominal or ordinal) and _is_identifier(codes, len(categories), counts):
         return Column(name, Kind.IGNORED), blank(len(values))
-    order = list(range(len(levels))) if declared else _sorting(levels)
-    column = Column(name, Kind.ORDINAL if ordinal else Kind.NOMINAL, tuple(levels[code] for code in order))
+    order = list(range(len(categories))) if declared else _sorting(categories)
+    column = Column(name, Kind.ORDINAL if ordinal else Kind.NOMINAL, tuple(categories[code] for code in order))
     return column, _recode(codes, np.argsort(order))
 
 
 def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each row's index in a list of levels; -1 where it is missing."""
+    """Each row's index in a list of categories; -1 where it is missing."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.array.codes, values.dtype.categories.tolist()
-    with _as_levels(name):
-        codes, levels = values.factorize()
-    if levels.dtype.kind == "f" and np.isnan(levels.to_numpy(float)).any():  # a nullable float can hold NaN beside NA
+    with _as_categories(name):
+        codes, categories = values.factorize()
+    # A nullable float can hold NaN beside NA.
+    if categories.dtype.kind == "f" and np.isnan(categories.to_numpy(float)).any():
         return _factorize(name, pd.Series(_numbers(values)))
-    return codes, levels.tolist()
+    return codes, categories.tolist()
 
 
 @contextmanager
-def _as_levels(name: str) -> Iterator[None]:
+def _as_categories(name: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, pa.ArrowException) as error:
-        raise TypeError(f"Column {name!r} holds values that cannot be levels, such as lists or dicts.") from error
+        raise TypeError(f"Column {name!r} holds values that cannot be categories, such as lists or dicts.") from error
 
 
-def _sorting(levels: list[Any]) -> list[int]:
-    """The order of the levels by value, so that the order of the rows does not decide their codes."""
+def _sorting(categories: list[Any]) -> list[int]:
+    """The order of the categories by value, so that the order of the rows does not decide their codes."""
     try:
-        return sorted(range(len(levels)), key=levels.__getitem__)
+        return sorted(range(len(categories)), key=categories.__getitem__)
     except TypeError:
-        return sorted(range(len(levels)), key=lambda code: (type(levels[code]).__name__, str(levels[code])))
+        return sorted(range(len(categories)), key=lambda code: (type(categories[code]).__name__, str(categories[code])))
 
 
 def _recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:
@@ -164,21 +165,21 @@ def _recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:
     return np.append(new_codes, np.nan).astype(dtype).take(codes)  # code -1 wraps round to the NaN
 
 
-def _is_identifier(codes: np.ndarray, n_levels: int, counts: tuple[int, int] | None) -> bool:
-    if n_levels < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
+def _is_identifier(codes: np.ndarray, n_categories: int, counts: tuple[int, int] | None) -> bool:
+    if n_categories < IDENTIFIER_SHARE * IDENTIFIER_ROWS:
         return False
     n_rows, n_known = counts or (len(codes), int(np.count_nonzero(codes >= 0)))
     enough = IDENTIFIER_SHARE * max(n_known, IDENTIFIER_ROWS)
-    # A category may have unused levels.
-    return n_rows >= IDENTIFIER_ROWS and n_levels >= enough and len(np.unique(codes[codes >= 0])) >= enough
+    # A categorical dtype may list unused categories.
+    return n_rows >= IDENTIFIER_ROWS and n_categories >= enough and len(np.unique(codes[codes >= 0])) >= enough
 
 
-def _refuse_other_type(column: Column, levels: list[Any]) -> None:
-    """Numbers never equal text, nor dates timestamps, so every row would silently count as an unseen level."""
-    before, now = ({_family(kind) for kind in set(map(type, found))} for found in (column.levels, levels))
+def _refuse_other_type(column: Column, categories: list[Any]) -> None:
+    """Numbers never equal text, nor dates timestamps, so every row would silently count as an unseen category."""
+    before, now = ({_family(kind) for kind in set(map(type, found))} for found in (column.levels, categories))
     if before and now and not before & now:
         change = f"were {min(before)} in training, and are now {min(now)}"
-        raise ValueError(f"The levels of column {column.name!r} {change}. Convert it.")
+        raise ValueError(f"The categories of column {column.name!r} {change}. Convert it.")
 
 
 def _family(kind: type) -> str:

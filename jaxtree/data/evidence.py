@@ -24,7 +24,7 @@ class Evidence:
     def of(cls, name: str, values: pd.Series, nominal: bool, every_value: bool = False) -> "Evidence":
         """An origin is seldom needed, so unless `every_value` is asked for, one value that needs it is enough."""
         values = contents.plain(values)
-        if columns.has_levels(values, nominal) or every_value:
+        if columns.has_categories(values, nominal) or every_value:
             telling = columns.distinct(name, values)
         else:
             telling = values[origins.need_origin(values)][:1].copy()
@@ -44,7 +44,7 @@ class Evidence:
 
 
 def unite(pieces: list[pd.Series]) -> pd.Series:
-    """As Arrow joins the parts of a file: dictionaries that differ become one, which keeps its unused levels."""
+    """As Arrow joins the parts of a file: dictionaries that differ become one, which keeps its unused categories."""
     if len(pieces) == 1:
         return pieces[0]
     if not all(isinstance(piece.dtype, pd.CategoricalDtype) for piece in pieces):
@@ -111,7 +111,7 @@ def _meaning(values: pd.Series, nominal: bool) -> Any:
         return tuple(values.dtype.categories)
     if values.dtype.kind in "mMc":
         return values.dtype.kind, str(getattr(values.dtype, "tz", None))
-    return columns.has_levels(values, nominal), values.dtype.kind == "b", values.dtype.kind in "iuf"
+    return columns.has_categories(values, nominal), values.dtype.kind == "b", values.dtype.kind in "iuf"
 
 
 def _size(values: pd.Series) -> int:

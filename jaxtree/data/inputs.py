@@ -31,24 +31,24 @@ def check_features(X: Any) -> Any:
         from jaxtree.data.frames import as_frame
 
         return as_frame(X)
-    if isinstance(X, list | tuple) and _has_text_or_gaps(X):
+    if isinstance(X, list | tuple) and _has_text_or_missing(X):
         from jaxtree.data.frames import frame_of_rows
 
         return frame_of_rows(X)
     if np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), _gap(X.dtype), X.data)
+        X = np.where(np.ma.getmaskarray(X), _missing_value(X.dtype), X.data)
     X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
     # JAX's bfloat16 and other short types are numbers of no kind that NumPy knows.
     return X.astype(np.float32) if X.dtype.kind not in NUMERIC and np.can_cast(X.dtype, np.float32) else X
 
 
-def _gap(dtype: np.dtype) -> np.ndarray:
+def _missing_value(dtype: np.dtype) -> np.ndarray:
     if dtype.kind in "mM":
         return np.array("NaT", dtype)
     return np.array(np.nan if dtype.kind in NUMERIC else None)
 
 
-def _has_text_or_gaps(rows: Any) -> bool:
+def _has_text_or_missing(rows: Any) -> bool:
     if not rows:
         raise ValueError("X is empty: it has 0 rows.")
     try:

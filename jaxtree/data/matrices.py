@@ -68,7 +68,7 @@ class PackedBins(NamedTuple):
 
     @classmethod
     def blank(cls, bins: Bins, n_rows: int, is_sparse: np.ndarray | None = None) -> "PackedBins":
-        """With the dense matrices not yet filled, and no room for sparse cells."""
+        """With the dense matrices not yet filled, and no capacity for sparse cells."""
         storage = cls.storage_of(bins, is_sparse)
         place, counts = places_of(storage)
         step_place, n_stepped = step_places_of(storage, bins)
@@ -164,7 +164,7 @@ class PackedBins(NamedTuple):
         steps[step_place[self.step_place != NO_STEPS]] = self.steps
         return self._replace(step_place=step_place, steps=steps)
 
-    def with_room_for(self, n_stored: int) -> "PackedBins":
+    def with_capacity(self, n_stored: int) -> "PackedBins":
         """For the cells of the sparse columns."""
         require_memory(5 * n_stored + 8 * self.n_rows, f"The bins of {n_stored:,} stored values", "Use fewer rows.")
         return self._replace(

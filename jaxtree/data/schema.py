@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-UNSEEN = -1  # the code of a level that training never saw
+UNSEEN = -1  # the code of a category that training never saw
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to this size
 
 
@@ -34,8 +34,8 @@ class Column:
 
     @cached_property
     def codes(self) -> dict[Any, int]:
-        """The index of each level. It is kept, as a file asks for it with every batch."""
-        return {level: code for code, level in enumerate(self.levels)}
+        """The index of each category. It is kept, as a file asks for it with every batch."""
+        return {category: code for code, category in enumerate(self.levels)}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "codes"}

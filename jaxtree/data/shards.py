@@ -36,16 +36,16 @@ def learn_schema(
     frames.refuse_repeats(names, names)
     frame = pd.DataFrame(X, copy=False).set_axis(names, axis=1)
 
-    def survey(names: list[str], every_value: bool = True) -> dict[str, Evidence]:
+    def examine(names: list[str], every_value: bool = True) -> dict[str, Evidence]:
         return {name: Evidence.of(name, frame[name], name in forced, every_value) for name in names}
 
     inquiry = Inquiry(forced, guarded, processes, concatenate)
-    schema = inquiry.schema(survey(names, every_value=False), survey, inputs.has_names(X))
+    schema = inquiry.schema(examine(names, every_value=False), examine, inputs.has_names(X))
     return schema, frames.follow_schema(frame, schema, True, workers.count)
 
 
 def as_shard(data: BinnedDataset, has_classes: bool, processes: Processes) -> Shard:
-    """These rows as part of a larger table, with its classes and its gaps."""
+    """These rows as part of a larger table, with its classes and its missing values."""
     _require_same_bins(data, processes)
     processes.require_same({"the number of columns of y": data.target.n_outputs})
     if has_classes:

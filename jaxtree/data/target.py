@@ -95,7 +95,7 @@ class Target:
         except (TypeError, ValueError) as error:
             raise ValueError(f"y must be numbers for regression, with none missing: {error}") from error
         if not max(values.max(), -values.min()) <= MAX_MAGNITUDE:
-            _refuse_gaps(np.isnan(values))
+            _refuse_missing(np.isnan(values))
             raise ValueError(f"y contains infinity or a value too large to square: the limit is {MAX_MAGNITUDE:g}.")
         return values
 
@@ -169,7 +169,7 @@ def _one_column(y: Any) -> Any:
     if getattr(y, "ndim", None) == 1 and hasattr(y, "factorize"):
         return y
     if np.ma.is_masked(y):
-        _refuse_gaps(np.ma.getmaskarray(y))
+        _refuse_missing(np.ma.getmaskarray(y))
     array = _from_list(y) if isinstance(y, list | tuple) else np.asarray(y)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported, in y.")
@@ -187,16 +187,16 @@ def _from_list(y: Any) -> np.ndarray:
     return objects if set(map(type, objects.flat)) - {str, np.str_} else array
 
 
-def _refuse_gaps(gaps: np.ndarray) -> None:
-    if gaps.any():
-        count, first = np.count_nonzero(gaps), gaps.argmax()
+def _refuse_missing(missing: np.ndarray) -> None:
+    if missing.any():
+        count, first = np.count_nonzero(missing), missing.argmax()
         raise ValueError(f"y is missing (NaN or None) in {count:,} rows, first in row {first}. Drop them.")
 
 
 def _number_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = y.min(), y.max()
     if y.dtype.kind == "f":
-        _refuse_gaps(np.isnan(y))
+        _refuse_missing(np.isnan(y))
         if np.isinf(low) or np.isinf(high):
             raise ValueError("y contains infinity.")
         if (y != np.rint(y)).any():
@@ -215,7 +215,7 @@ def _any_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 
     codes, found = pd.factorize(y)
-    _refuse_gaps(codes < 0)
+    _refuse_missing(codes < 0)
     found = np.asarray(found)
     if found.dtype == object and pd.api.types.infer_dtype(found) in NUMBER_OBJECTS:
         found = np.array(found.tolist())

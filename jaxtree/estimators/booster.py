@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jaxtree import predict
 from jaxtree.boost.losses import Loss
-from jaxtree.boost.rounds import Plan, Rounds
+from jaxtree.boost.rounds import BoostingPlan, Rounds
 from jaxtree.boost.scores import Examples
 from jaxtree.boost.stopping import Stopping, finite
 from jaxtree.data.dataset import BinnedDataset
@@ -231,7 +231,7 @@ class Booster(Estimator):
         self.train_score_ = np.array(stopping.training_scores if stopping else [])
         self.validation_score_ = np.array(stopping.validation_scores if stopping else [])
 
-    def _rounds(self, plan: Plan, examples: Examples, training: Training) -> Rounds:
+    def _rounds(self, plan: BoostingPlan, examples: Examples, training: Training) -> Rounds:
         arguments = plan, training.data, examples, training.placement, training.workers
         if training.placement.kernel == "numba":
             return Rounds(*arguments)
@@ -286,7 +286,7 @@ class Booster(Estimator):
             )
         return bool(self.early_stopping)
 
-    def _plan(self, loss: Loss, training: Training) -> Plan:
+    def _plan(self, loss: Loss, training: Training) -> BoostingPlan:
         """Hessians scale with the weights, and Poisson's with y. If those are small, so is a leaf's least hessian."""
         least_hessian = LEAST_HESSIAN
         for factors in training.weights, training.data.target.values if self.loss == "poisson" else None:
@@ -294,7 +294,7 @@ class Booster(Estimator):
                 least_hessian *= min(1.0, max(training.data.processes.gather(float(factors.max()))))
         policy = training.settings.limited(min_weight_leaf=least_hessian, min_weight_split=2 * least_hessian).policy
         rates = float(self.learning_rate), float(self.l2_regularization), float(self.subsample)
-        return Plan(loss, policy, *rates, self.seed_)
+        return BoostingPlan(loss, policy, *rates, self.seed_)
 
     @property
     def _is_classifier(self) -> bool:

@@ -1,4 +1,4 @@
-"""ID3: a branch for each level, by information gain."""
+"""ID3: a branch for each category, by information gain."""
 
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from jaxtree.split.policy import Choice, Limits, Policy, at_most
 class ID3Classifier(SingleClassifier):
     """Splits on the largest information gain or gain ratio, until that is zero or below `min_gain` (in bits).
 
-    A nominal column gets a branch for each level present, and a numeric one is cut at its threshold of largest gain.
+    A nominal column gets a branch for each category present, and a numeric one is cut at its threshold of largest gain.
     """
 
     _allowed: ClassVar = parameters.ALLOWED | {"criterion": (parameters.one_of("gain", "gain_ratio"),)}

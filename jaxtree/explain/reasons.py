@@ -9,7 +9,7 @@ from jaxtree.data.tables import EVERY
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.explain.values import explain, read_rows
 from jaxtree.export.times import time_text
-from jaxtree.export.words import amount, level_text, one_line
+from jaxtree.export.words import amount, category_text, one_line
 
 VALUES_AT_ONCE = 1 << 24
 NEGLIGIBLE = 1e-12  # of a row's largest contribution. One that small is a zero, but for rounding.
@@ -76,7 +76,7 @@ def cell_text(column: Column, cell: float, longest: int | None = None) -> str:
 
 def _decoded(column: Column, cell: float) -> str:
     if column.levels:
-        return level_text(column, int(cell))
+        return category_text(column, int(cell))
     if column.kind is Kind.BOOL and cell in (0, 1):
         return str(bool(cell))
     if not np.isfinite(cell):

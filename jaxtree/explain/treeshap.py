@@ -24,7 +24,7 @@ import numpy as np
 
 from jaxtree.kernels.numba.intrinsics import Pointer, pointer
 from jaxtree.kernels.numba.jit import helper, kernel
-from jaxtree.kernels.numba.reach import Splits
+from jaxtree.kernels.numba.reach import Routing
 from jaxtree.kernels.numba.traverse import irregular_branch
 from jaxtree.runtime.memory import aligned, frozen
 from jaxtree.tree import SPREAD, STAY, THRESHOLD, Tree
@@ -38,10 +38,10 @@ INDIFFERENT = 0.0  # it departed earlier, or C4.5 spreads it: known or not, the 
 STEP = np.dtype([("node", np.int64), ("next_branch", np.int64), ("cover", float), ("earlier_cover", float)])
 
 
-class Plan(NamedTuple):
+class TourPlan(NamedTuple):
     """What the tour needs to know of a tree."""
 
-    splits: Splits
+    splits: Routing
     output: np.ndarray  # [nodes, outputs]
     earlier: np.ndarray  # for each split, the depth to which the last branch on its feature led; 0 if there is none
     max_depth: int
@@ -49,8 +49,8 @@ class Plan(NamedTuple):
     point_weights: np.ndarray
 
     @classmethod
-    def of(cls, tree: Tree, output: np.ndarray) -> "Plan":
-        splits = Splits.of(tree)
+    def of(cls, tree: Tree, output: np.ndarray) -> "TourPlan":
+        splits = Routing.of(tree)
         earlier = np.zeros(tree.node_count, np.int64)
         n_features = np.zeros(tree.node_count, np.int64)
         _find_repeats(splits.feature, frozen(tree.parent), frozen(tree.depth), earlier, n_features)
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
         return cls(splits, frozen(np.ascontiguousarray(output)), earlier, tree.max_depth, *_quadrature(n_points))
 
 
-class Path(NamedTuple):
+class TourPath(NamedTuple):
     """The tour's state at each depth. A plan with fewer points uses the first of them."""
 
     steps: np.ndarray  # STEP [depths]
@@ -69,7 +69,7 @@ class Path(NamedTuple):
     has_sum: np.ndarray  # bool [depths, outputs]: most subtrees hold few of the classes
 
     @classmethod
-    def empty(cls, n_depths: int, n_outputs: int, n_points: int, n_lanes: int) -> "Path":
+    def empty(cls, n_depths: int, n_outputs: int, n_points: int, n_lanes: int) -> "TourPath":
         return cls(
             steps=np.zeros(n_depths, STEP),
             branches=aligned((n_depths, n_lanes), float),
@@ -102,7 +102,7 @@ def _find_repeats(
 
 
 @kernel
-def add_contributions(plan: Plan, path: Path, tiles: np.ndarray, totals: np.ndarray, first_output: int) -> None:
+def add_contributions(plan: TourPlan, path: TourPath, tiles: np.ndarray, totals: np.ndarray, first_output: int) -> None:
     """Add to `totals` [tiles, features, outputs, lanes] the values for the rows in `tiles` [tiles, features, lanes]."""
     n_lanes = tiles.shape[2]
     path.steps[0].cover = 1.0
@@ -131,7 +131,7 @@ def add_contributions(plan: Plan, path: Path, tiles: np.ndarray, totals: np.ndar
 
 
 @helper
-def _open(plan: Plan, path: Path, depth: int, node: int, tile: np.ndarray) -> None:
+def _open(plan: TourPlan, path: TourPath, depth: int, node: int, tile: np.ndarray) -> None:
     """Arrive at a split, and find each row's branch."""
     splits = plan.splits
     n_lanes = tile.shape[1]
@@ -155,7 +155,7 @@ def _open(plan: Plan, path: Path, depth: int, node: int, tile: np.ndarray) -> No
 
 
 @helper
-def _take_branch(plan: Plan, path: Path, depth: int, branch: int, child: int) -> None:
+def _take_branch(plan: TourPlan, path: TourPath, depth: int, branch: int, child: int) -> None:
     """Give the next depth its covers, states and chances."""
     n_lanes = path.states.shape[1]
     node = path.steps[depth].node
@@ -184,7 +184,7 @@ def _take_branch(plan: Plan, path: Path, depth: int, branch: int, child: int) ->
 
 
 @helper
-def _end(plan: Plan, path: Path, depth: int, leaf: int, totals: np.ndarray, first_output: int) -> None:
+def _end(plan: TourPlan, path: TourPath, depth: int, leaf: int, totals: np.ndarray, first_output: int) -> None:
     for output in range(plan.output.shape[1]):
         if plan.output[leaf, output]:
             _credit(
@@ -193,7 +193,7 @@ def _end(plan: Plan, path: Path, depth: int, leaf: int, totals: np.ndarray, firs
 
 
 @helper
-def _close(plan: Plan, path: Path, depth: int, totals: np.ndarray, first_output: int) -> None:
+def _close(plan: TourPlan, path: TourPath, depth: int, totals: np.ndarray, first_output: int) -> None:
     for output in range(plan.output.shape[1]):
         if path.has_sum[depth, output]:
             _credit(plan, path, depth, output, 1.0, _sums(path, depth, output), totals, first_output)
@@ -201,7 +201,14 @@ def _close(plan: Plan, path: Path, depth: int, totals: np.ndarray, first_output:
 
 @helper
 def _credit(
-    plan: Plan, path: Path, depth: int, output: int, scale: float, sums: Pointer, totals: np.ndarray, first_output: int
+    plan: TourPlan,
+    path: TourPath,
+    depth: int,
+    output: int,
+    scale: float,
+    sums: Pointer,
+    totals: np.ndarray,
+    first_output: int,
 ) -> None:
     """Credit the branch that leads to this depth with `scale` × `sums` [points, lanes], and pass them to the parent."""
     n_lanes = path.states.shape[1]
@@ -237,13 +244,13 @@ def _by_state(state: float, if_follows: float, if_departs: float, if_indifferent
 
 
 @helper
-def _chances(path: Path, depth: int, point: int) -> Pointer:
+def _chances(path: TourPath, depth: int, point: int) -> Pointer:
     _, n_points, n_lanes = path.chances.shape
     return pointer(path.chances, (depth * n_points + point) * n_lanes)
 
 
 @helper
-def _sums(path: Path, depth: int, output: int) -> Pointer:
+def _sums(path: TourPath, depth: int, output: int) -> Pointer:
     _, n_outputs, n_points, n_lanes = path.sums.shape
     return pointer(path.sums, (depth * n_outputs + output) * n_points * n_lanes)
 

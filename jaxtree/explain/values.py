@@ -7,7 +7,7 @@ import numpy as np
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.tables import Table
 from jaxtree.ensemble import Ensemble, Link
-from jaxtree.explain.treeshap import Path, Plan, add_contributions
+from jaxtree.explain.treeshap import TourPath, TourPlan, add_contributions
 from jaxtree.outputs import by_output
 from jaxtree.runtime.memory import aligned, require_memory
 from jaxtree.runtime.threads import Workers
@@ -63,7 +63,7 @@ def explain(ensemble: Ensemble, table: Table, n_jobs: int | None) -> tuple[np.nd
         # A constant changes no value, and a large one would cost digits. Shares keep their zeros, which are skipped.
         output = tree.output if _gives_shares(ensemble) else tree.output - expected
         if tree.node_count > 1:
-            plans.append((Plan.of(tree, output[:, toured]), first))
+            plans.append((TourPlan.of(tree, output[:, toured]), first))
     if plans:
         _fill(values[:, :, toured], plans, table, n_jobs)
     values *= ensemble.scale
@@ -82,7 +82,7 @@ def _expected_output(tree: Tree) -> np.ndarray:
     return (weight[tree.is_leaf] / weight[0]) @ tree.output[tree.is_leaf]
 
 
-def _fill(values: np.ndarray, plans: list[tuple[Plan, int]], table: Table, n_jobs: int | None) -> None:
+def _fill(values: np.ndarray, plans: list[tuple[TourPlan, int]], table: Table, n_jobs: int | None) -> None:
     """Threads share the rows and not the trees, so that every sum has one order."""
     n_depths = 1 + max(plan.max_depth for plan, _ in plans)
     n_outputs = max(plan.output.shape[1] for plan, _ in plans)
@@ -93,7 +93,7 @@ def _fill(values: np.ndarray, plans: list[tuple[Plan, int]], table: Table, n_job
         block = table.read(rows)
         tiles = _as_tiles(block, min(most_lanes, len(block)))
         n_tiles, n_features, n_lanes = tiles.shape
-        path = Path.empty(n_depths, n_outputs, n_points, n_lanes)
+        path = TourPath.empty(n_depths, n_outputs, n_points, n_lanes)
         totals = aligned((n_tiles, n_features, values.shape[2], n_lanes), float)
         totals.fill(0)
         for plan, first_score in plans:

@@ -50,9 +50,9 @@ class Cases:
         if self.tree.is_leaf[node]:
             return path
         conditions = branches(self.tree, self.schema, node)
-        if not conditions[0].has_levels or self.tree.unseen_branch[node] != STAY:
+        if not conditions[0].has_categories or self.tree.unseen_branch[node] != STAY:
             return None
-        seen = frozenset().union(*(condition.levels for condition in conditions))
+        seen = frozenset().union(*(condition.codes for condition in conditions))
         return extend(path, Condition(conditions[0].column, 0.0, False, barred=seen))
 
     def _flat(self, root: int) -> tuple[list[tuple[str, str]], str]:
@@ -74,7 +74,7 @@ class Cases:
         """The children to test for, and the one, if any, that takes every other row."""
         tree = self.tree
         choices = list(zip(tree.children(node), branches(tree, self.schema, node), strict=True))
-        if tree.missing_branch[node] < 0 or (choices[0][1].has_levels and tree.unseen_branch[node] == STAY):
+        if tree.missing_branch[node] < 0 or (choices[0][1].has_categories and tree.unseen_branch[node] == STAY):
             return choices, None
         other, _ = choices.pop(tree.missing_branch[node])
         return choices, other

@@ -10,7 +10,7 @@ from jaxtree.tree import ORDINAL, SPREAD, STAY, THRESHOLD, Tree
 
 @dataclass(frozen=True)
 class Condition:
-    """The values of one column that pass: an interval, or for a column of levels a set of their codes."""
+    """The values of one column that pass: an interval, or for a column of categories a set of their codes."""
 
     column: Column
     missing: float  # the share of a row without a value that passes: 0 or 1, or in C4.5 anything between
@@ -18,25 +18,25 @@ class Condition:
     low: float | None = None  # low < x. Not -inf for "no bound", as -inf is itself a value.
     high: float = math.inf  # x <= high
     margins: tuple[float, float] = (0.0, 0.0)  # how far training values stay from `low` and from `high`
-    levels: frozenset[int] = frozenset()  # levels that were seen here and pass
-    barred: frozenset[int] | None = None  # if given, every other level passes too, new ones included
-    by_order: bool = False  # whether a split cut the levels in their order, which leaves long runs of them
+    codes: frozenset[int] = frozenset()  # categories that were seen here and pass
+    barred: frozenset[int] | None = None  # if given, every other category passes too, new ones included
+    by_order: bool = False  # whether a split cut the categories in their order, which leaves long runs of them
 
     @property
-    def has_levels(self) -> bool:
+    def has_categories(self) -> bool:
         return self.column.kind in (Kind.NOMINAL, Kind.ORDINAL)
 
     @property
     def is_empty(self) -> bool:
         """Whether no value that training knew passes, but perhaps a missing one."""
-        return not self.levels if self.has_levels else self.low is not None and self.low >= self.high
+        return not self.codes if self.has_categories else self.low is not None and self.low >= self.high
 
     def __and__(self, other: "Condition") -> "Condition":
         """Both at once, for `other` lower in the tree."""
         if self.barred is not None:
-            levels, barred = other.levels - self.barred, None if other.barred is None else self.barred | other.barred
+            codes, barred = other.codes - self.barred, None if other.barred is None else self.barred | other.barred
         else:
-            levels, barred = self.levels & other.levels if other.barred is None else self.levels - other.barred, None
+            codes, barred = self.codes & other.codes if other.barred is None else self.codes - other.barred, None
         lower = self if other.low is None or (self.low is not None and self.low > other.low) else other
         upper = self if self.high < other.high else other
         return Condition(
@@ -46,7 +46,7 @@ class Condition:
             lower.low,
             upper.high,
             (lower.margins[0], upper.margins[1]),
-            levels,
+            codes,
             barred,
             self.by_order or other.by_order,
         )
@@ -69,11 +69,11 @@ def branches(tree: Tree, schema: Schema, node: int) -> list[Condition]:
     if tree.kind[node] == THRESHOLD:
         threshold, margins = float(tree.threshold[node]), (float(tree.margin[node]),) * 2
         return [replace(found[0], high=threshold, margins=margins), replace(found[1], low=threshold, margins=margins)]
-    groups = _level_groups(tree, column, node)
+    groups = _category_groups(tree, column, node)
     by_order = bool(tree.kind[node] == ORDINAL)
-    found = [replace(one, levels=frozenset(own), by_order=by_order) for one, own in zip(found, groups, strict=True)]
+    found = [replace(one, codes=frozenset(own), by_order=by_order) for one, own in zip(found, groups, strict=True)]
     if (unseen := tree.unseen_branch[node]) != STAY:
-        found[unseen] = replace(found[unseen], barred=frozenset().union(*groups) - found[unseen].levels)
+        found[unseen] = replace(found[unseen], barred=frozenset().union(*groups) - found[unseen].codes)
     return found
 
 
@@ -95,7 +95,7 @@ def _missing_shares(tree: Tree, node: int) -> list[float]:
     return [float(branch == taken) for branch in range(tree.n_children[node])]
 
 
-def _level_groups(tree: Tree, column: Column, node: int) -> list[list[int]]:
+def _category_groups(tree: Tree, column: Column, node: int) -> list[list[int]]:
     groups: list[list[int]] = [[] for _ in range(tree.n_children[node])]
     if tree.kind[node] == ORDINAL:
         threshold = float(tree.threshold[node])

@@ -11,7 +11,7 @@ from jaxtree.export.words import Wording, value_text
 def to_dict(model: Any) -> Any:
     """`{column: {branch: subtree}}`, where a leaf is its prediction. Everything in it is a type that JSON has.
 
-    A branch of one level is that level, and any other is its condition, such as `"<= 2.45"`.
+    A branch of one category is that category, and any other is its condition, such as `"<= 2.45"`.
     """
     view = View.of(model)
     tree = view.tree
@@ -27,14 +27,14 @@ def to_dict(model: Any) -> Any:
 
 def _keys(conditions: list[Condition]) -> list[Any]:
     keys = [_key(condition) for condition in conditions]
-    # A level may read like its neighbour's condition, and JSON makes text of every key.
+    # A category may read like its neighbour's condition, and JSON makes text of every key.
     return keys if len(set(map(str, keys))) == len(keys) else [Wording().phrase(each) for each in conditions]
 
 
 def _key(condition: Condition) -> Any:
-    alone = len(condition.levels) == 1 and not (condition.missing and condition.saw_missing)
+    alone = len(condition.codes) == 1 and not (condition.missing and condition.saw_missing)
     if alone and condition.column.kind is Kind.NOMINAL:
-        return _simple(condition.column.levels[min(condition.levels)])
+        return _simple(condition.column.levels[min(condition.codes)])
     return Wording().phrase(condition)
 
 

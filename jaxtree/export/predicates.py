@@ -34,8 +34,8 @@ class Predicates:
 
     def value_passes(self, condition: Condition) -> str:
         column, low, high = condition.column, condition.low, condition.high
-        if condition.has_levels:
-            return self._level_passes(condition)
+        if condition.has_categories:
+            return self._category_passes(condition)
         if condition.is_empty:
             return "FALSE"
         if low is None and high == math.inf:
@@ -47,14 +47,14 @@ class Predicates:
             tests.append(f"{self._value(column)} <= {self._bound(column, high)}")
         return " AND ".join(tests)
 
-    def _level_passes(self, condition: Condition) -> str:
+    def _category_passes(self, condition: Condition) -> str:
         column, listed = condition.column, condition.barred is None
-        codes = condition.levels if condition.barred is None else condition.barred
+        codes = condition.codes if condition.barred is None else condition.barred
         if not codes:
             return "FALSE" if listed else f"{self._value(column)} IS NOT NULL"
-        levels = [column.levels[code] for code in sorted(codes)]
+        categories = [column.levels[code] for code in sorted(codes)]
         # MySQL would compare text with a number as a number, and take every word for 0.
-        literals = map(self.dialect.literal, map(_as_text, levels) if _is_text(column) else levels)
+        literals = map(self.dialect.literal, map(_as_text, categories) if _is_text(column) else categories)
         return f"{self._value(column)} {'IN' if listed else 'NOT IN'} ({', '.join(literals)})"
 
     def _value(self, column: Column) -> str:
@@ -98,8 +98,8 @@ def _is_plain_date(column: Column) -> bool:
 
 def _is_text(column: Column) -> bool:
     """Whether a database would hold the column as text."""
-    return any(isinstance(level, str) for level in column.levels)
+    return any(isinstance(category, str) for category in column.levels)
 
 
-def _as_text(level: object) -> object:
-    return level if isinstance(level, bytes) else str(level)
+def _as_text(category: object) -> object:
+    return category if isinstance(category, bytes) else str(category)

@@ -11,7 +11,7 @@ from jax import Array
 from jaxtree.data.schema import Column
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.kernels.xla.table import Coding, coded, codings_of, holds, in_float64, widened
-from jaxtree.kernels.xla.traverse import Nodes, Sums, raw_scores
+from jaxtree.kernels.xla.traverse import JoinedNodes, Sums, raw_scores
 from jaxtree.outputs import Widths, by_output
 from jaxtree.predict import spreads
 from jaxtree.predict_on_device import is_plain_number, suits_float32
@@ -28,7 +28,7 @@ def to_jax(model: Any) -> "JaxModel":
     dtype = jax.dtypes.canonicalize_dtype(np.float64)
     _refuse_inexpressible(ensemble, dtype)
     trees = list(ensemble.trees)
-    nodes = Nodes.of(trees, [tree.output.astype(dtype) for tree in trees], dtype)
+    nodes = JoinedNodes.of(trees, [tree.output.astype(dtype) for tree in trees], dtype)
     sums = Sums.of(ensemble, dtype)
     codings = codings_of(ensemble.schema.columns, dtype)
     is_regression = ensemble.classes is None
@@ -41,7 +41,7 @@ def to_jax(model: Any) -> "JaxModel":
 class JaxModel:
     """Made by `to_jax`."""
 
-    nodes: Nodes
+    nodes: JoinedNodes
     sums: Sums
     codings: dict[int, Coding]
     link: Link = field(metadata={"static": True})

@@ -138,14 +138,14 @@ class View:
         """Where the values go that no branch names."""
         kinds = set(np.unique(self.tree.kind).tolist()) - {LEAF}
         if spreads(self.tree):
-            stops = ["A level that no branch names stops at the split."] if MULTIWAY in kinds else []
+            stops = ["A category that no branch names stops at the split."] if MULTIWAY in kinds else []
             return ["A missing value takes every branch, in proportion to their weights.", *stops]
-        unnamed = f"A missing value{' or a level' if kinds - {THRESHOLD} else ''} that no branch names"
+        unnamed = f"A missing value{' or a category' if kinds - {THRESHOLD} else ''} that no branch names"
         if MULTIWAY not in kinds:
             return [f"{unnamed} takes the heavier branch."] if kinds else []
         if kinds == {MULTIWAY}:
             return [f"{unnamed} stops at the split."]
-        return [f"{unnamed} stops at a split by level, and elsewhere takes the heavier branch."]
+        return [f"{unnamed} stops at a split by category, and elsewhere takes the heavier branch."]
 
 
 def listed(texts: list[str]) -> str:

@@ -15,7 +15,7 @@ from jaxtree.export.times import last_integer, time_text
 from jaxtree.parameters import NONE, whole
 
 LEAST_DIGITS = 6
-FEW_LEVELS = 5  # more are given as "not in" the other branch's, if those are fewer
+FEW_CATEGORIES = 5  # more are given as "not in" the other branch's, if those are fewer
 SHORTEST_RANGE = 4
 RANGE_MARK = " .. "
 ALLOWED = {"precision": (whole(1), NONE), "max_levels": (whole(1), NONE), "decimals": (whole(0), NONE)}
@@ -24,7 +24,7 @@ ALLOWED = {"precision": (whole(1), NONE), "max_levels": (whole(1), NONE), "decim
 @dataclass(frozen=True)
 class Wording:
     precision: int | None = None  # significant digits of a threshold; None for as many as keep its sides apart
-    max_levels: int | None = None  # a longer list of levels is cut short
+    max_levels: int | None = None  # a longer list of categories is cut short
     decimals: int | None = None  # of a threshold, in place of `precision`
 
     def __post_init__(self) -> None:
@@ -42,8 +42,8 @@ class Wording:
         """One branch's condition without the name of its column."""
         if condition.is_empty:
             return "is missing"
-        if condition.has_levels:
-            return self._levels(condition) + _or_missing(condition)
+        if condition.has_categories:
+            return self._categories(condition) + _or_missing(condition)
         if condition.low is None and condition.high == math.inf:
             return "is not missing"
         if condition.column.kind is Kind.BOOL:
@@ -65,19 +65,19 @@ class Wording:
         shown = shortest(threshold, margin) if self.precision is None else rounded(threshold, self.precision)
         return repr(shown).removesuffix(".0")
 
-    def _levels(self, condition: Condition) -> str:
-        column, codes = condition.column, sorted(condition.levels)
+    def _categories(self, condition: Condition) -> str:
+        column, codes = condition.column, sorted(condition.codes)
         if len(codes) == len(column.levels) > 1 and not condition.missing:
             return "is not missing"
         if column.kind is Kind.ORDINAL and len(codes) > 1:
             if codes[0] == 0:
-                return f"<= {level_text(column, codes[-1])}"
+                return f"<= {category_text(column, codes[-1])}"
             if codes[-1] == len(column.levels) - 1:
-                return f">= {level_text(column, codes[0])}"
+                return f">= {category_text(column, codes[0])}"
         is_ranged = condition.by_order and column.kind is Kind.NOMINAL
         passing = _items(codes, is_ranged)
         others = _items(sorted(condition.barred or ()), is_ranged)
-        if others and len(passing) > max(FEW_LEVELS, len(others)):
+        if others and len(passing) > max(FEW_CATEGORIES, len(others)):
             return self._among(column, others, "!=", "not in")
         return self._among(column, passing, "=", "in")
 
@@ -98,8 +98,8 @@ def _items(codes: list[int], is_ranged: bool) -> list[list[int]]:
 
 
 def _item_text(column: Column, codes: list[int]) -> str:
-    first = level_text(column, codes[0])
-    return first if len(codes) == 1 else f"{first}{RANGE_MARK}{level_text(column, codes[-1])}"
+    first = category_text(column, codes[0])
+    return first if len(codes) == 1 else f"{first}{RANGE_MARK}{category_text(column, codes[-1])}"
 
 
 def shortest(threshold: float, margin: float) -> float:
@@ -113,15 +113,17 @@ def rounded(threshold: float, digits: int) -> float:
     return float(f"{threshold:.1f}" if abs(threshold) >= 10 ** (digits - 1) else f"{threshold:.{digits}g}")
 
 
-def level_text(column: Column, code: int) -> str:
-    """A level, in quotes if it could be taken for another, for several, or for a missing value."""
-    level = column.levels[code]
-    text = value_text(level)
-    if not isinstance(level, str):
+def category_text(column: Column, code: int) -> str:
+    """A category, in quotes if it could be taken for another, for several, or for a missing value."""
+    category = column.levels[code]
+    text = value_text(category)
+    if not isinstance(category, str):
         return text
     beside_numbers = not isinstance(column.levels[0], str) or not isinstance(column.levels[-1], str)
-    unclear = beside_numbers or not level or level != level.strip() or level.endswith("missing") or "," in level
-    return f'"{text}"' if unclear or RANGE_MARK in level else text
+    has_blank_ends = not category or category != category.strip()
+    reads_as_several = "," in category or RANGE_MARK in category
+    is_unclear = beside_numbers or has_blank_ends or reads_as_several or category.endswith("missing")
+    return f'"{text}"' if is_unclear else text
 
 
 def value_text(value: Any) -> str:

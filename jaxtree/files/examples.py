@@ -35,7 +35,7 @@ class Roles(NamedTuple):
     number: tuple[str, ...] = ()
 
 
-class Examples:
+class FileExamples:
     """One pass settles the types, and keeps only the target and the weights. The features are read when needed."""
 
     def __init__(

@@ -13,12 +13,12 @@ from jaxtree.split.criteria import ABSOLUTE_ERROR, SQUARED_ERROR, Criterion
 RANK_CELLS = 1 << 25  # rows × columns, under absolute error
 
 
-class Columns(NamedTuple):
+class TargetColumns(NamedTuple):
     matrix: np.ndarray  # float64 [this process's rows, columns]
     values: np.ndarray | None = None  # under absolute error
 
 
-def columns_for(data: BinnedDataset, criterion: Criterion, most_values: int) -> Columns:
+def columns_for(data: BinnedDataset, criterion: Criterion, most_values: int) -> TargetColumns:
     if criterion.cache_name is None:
         raise ValueError(
             f"A Criterion of your own scores one target, and y has {data.target.n_outputs} columns. "
@@ -27,13 +27,13 @@ def columns_for(data: BinnedDataset, criterion: Criterion, most_values: int) -> 
     if criterion == ABSOLUTE_ERROR:
         return _at_most(data, most_values)
     if not criterion.is_regression:
-        return Columns(_one_hot(data))
+        return TargetColumns(_one_hot(data))
     targets = [output.values for output in data.target.outputs]
     if criterion == SQUARED_ERROR:
         targets = [y - _centre(data, y) for y in targets]
     if data.schema.is_nominal.any():  # whose categories are sorted by the first few
         targets.sort(key=lambda y: -_variance(data, y))
-    return Columns(np.column_stack(targets))
+    return TargetColumns(np.column_stack(targets))
 
 
 def _centre(data: BinnedDataset, y: np.ndarray) -> float:
@@ -64,7 +64,7 @@ def _one_hot(data: BinnedDataset) -> np.ndarray:
     return matrix
 
 
-def _at_most(data: BinnedDataset, most_values: int) -> Columns:
+def _at_most(data: BinnedDataset, most_values: int) -> TargetColumns:
     """A column for each value of each output, after a few of ranks that only sort categories.
 
     A column scores by how far the next one's value is above its own. Those first few are at no distance, and an
@@ -78,7 +78,7 @@ def _at_most(data: BinnedDataset, most_values: int) -> Columns:
     matrix = _zeros(len(data), len(values))
     matrix[:, :ORDERINGS] = np.column_stack([one.ranks / len(one.values) for one in leading])
     matrix[:, ORDERINGS:] = np.hstack([one.ranks[:, None] <= np.arange(len(one.values)) for one in rankings])
-    return Columns(matrix, values)
+    return TargetColumns(matrix, values)
 
 
 def _zeros(n_rows: int, n_columns: int) -> np.ndarray:

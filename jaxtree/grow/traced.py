@@ -13,9 +13,9 @@ from jaxtree.data.matrices import NO_STEPS, DenseBins
 from jaxtree.data.target import MAX_MAGNITUDE
 from jaxtree.kernels.interface import Task
 from jaxtree.kernels.xla import growth
-from jaxtree.kernels.xla.entries import LIFT, PIECE, Rows
+from jaxtree.kernels.xla.entries import LIFT, PIECE, DeviceRows
 from jaxtree.kernels.xla.measure import mean_moments, unlifted
-from jaxtree.kernels.xla.plan import NARROW_SLOTS, Columns, Facts, Plan, make_plan, most_nodes
+from jaxtree.kernels.xla.plan import NARROW_SLOTS, ColumnLayout, Facts, Plan, make_plan, most_nodes
 from jaxtree.kernels.xla.strategy import strategy_for
 from jaxtree.split.candidates import MISSING_LEFT, NONE_MISSING, ORDERED
 from jaxtree.split.checks import check_criterion
@@ -118,7 +118,7 @@ def _grow(
     target = labels.astype(float) * LIFT if isinstance(objective, Mean) else labels
     is_sampled = ~is_faulty & (jnp.ones(len(bins), bool) if weights is None else weights > 0)
     weights = None if weights is None else weights.astype(float) * LIFT
-    tree, _ = growth.grow(plan, facts, Rows(matrices, target), is_sampled, weights, seed)
+    tree, _ = growth.grow(plan, facts, DeviceRows(matrices, target), is_sampled, weights, seed)
 
     totals, tests = jax.tree.map(lambda field: field[: plan.capacity.nodes], (tree.totals, tree.tests))
     weight = weight_of(objective, totals.sums).astype(float)
@@ -159,7 +159,7 @@ def _objective(criterion: Criterion, n_classes: int | None, is_weighted: bool, l
 def _plan(objective: Objective, limits: Limits, shape: tuple, n_bins: int, may_miss: bool) -> tuple[Plan, Facts]:
     n_rows, n_features = shape
     task = Task(objective, Policy(limits), None, np.full(n_features, ORDERED), np.zeros(n_features))
-    columns = Columns(
+    columns = ColumnLayout(
         place=np.arange(n_features) if n_bins <= NARROW_SLOTS else ~np.arange(n_features),
         step_place=np.full(n_features, NO_STEPS),
         missing=np.full(n_features, n_bins - 1),

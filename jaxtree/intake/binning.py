@@ -140,9 +140,9 @@ def _learn(
         return resident.learn_schema(X, categorical_features, guarded)
     if processes.count == 1 and not is_batched(X):
         return learn_schema(X, categorical_features, guarded, workers)
-    from jaxtree.data import shards, survey
+    from jaxtree.data import shards, streamed
 
     shards.require_same_columns(X, processes)
     if is_batched(X):
-        return survey.learn_schema(X, categorical_features, guarded, limit, workers, processes)
+        return streamed.learn_schema(X, categorical_features, guarded, limit, workers, processes)
     return shards.learn_schema(X, categorical_features, guarded, workers, processes)

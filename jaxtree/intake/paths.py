@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from jaxtree.data.batches import Batches, as_target
-from jaxtree.files.examples import IGNORED, Examples, Roles
+from jaxtree.files.examples import IGNORED, FileExamples, Roles
 from jaxtree.files.options import ReadOptions
 from jaxtree.runtime.processes import Processes
 
@@ -19,7 +19,7 @@ def open_examples(
         raise TypeError(f"With a file as X, y must be the name of a column, not a {type(target).__name__}.")
     weight = sample_weight if isinstance(sample_weight, str) else None
     roles = Roles(target, weight, (ignore,) if isinstance(ignore, str) else tuple(ignore))
-    examples = Examples(fspath(path), roles, ReadOptions(), processes)
+    examples = FileExamples(fspath(path), roles, ReadOptions(), processes)
     left_out = [f"column {name!r}: {reason}" for name, reason in examples.left_out.items() if reason != IGNORED]
     for note in (*examples.file.source.notes, *left_out):
         warnings.warn(f"{path}: Passed over {note}.", stacklevel=5)

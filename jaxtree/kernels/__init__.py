@@ -20,10 +20,10 @@ def binner_for(placement: "Placement") -> "MakeBinner":
     if placement.is_resident:
         from jaxtree.kernels.xla import binning
 
-        return partial(binning.Binner, device=placement.device)
-    from jaxtree.kernels.numba.binning.binner import Binner
+        return partial(binning.XlaBinner, device=placement.device)
+    from jaxtree.kernels.numba.binning.binner import NumbaBinner
 
-    return Binner
+    return NumbaBinner
 
 
 def engine_for(data: "BinnedDataset", placement: "Placement") -> "Engine":

@@ -21,7 +21,7 @@ from jaxtree.runtime.processes import ALONE, Processes
 from jaxtree.runtime.threads import Workers
 
 
-class Plan(NamedTuple):
+class BinningPlan(NamedTuple):
     """What a binner is made for."""
 
     bins: Bins
@@ -84,7 +84,7 @@ class Mending(Protocol):
         """Change over to bins that include the unseen values, or say that this cannot be done."""
 
 
-MakeBinner = Callable[[Plan], Binner]
+MakeBinner = Callable[[BinningPlan], Binner]
 
 
 class Binned(NamedTuple):
@@ -110,7 +110,7 @@ def bin_table(
     is_sparse = worth_sparse(stored_share)
     bins = Bins(draft.upper, draft.start, draft.lossless, divided)
     while True:
-        binner = make_binner(Plan(bins, len(table), workers, is_sparse, draft.common))
+        binner = make_binner(BinningPlan(bins, len(table), workers, is_sparse, draft.common))
         found = fill(table, binner, workers)
         _, features, values = Listing.joined(processes.gather(found))
         if len(features):

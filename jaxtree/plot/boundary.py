@@ -60,12 +60,12 @@ def _column(target: Target, output: int | None, n_outputs: int) -> Target:
 
 
 class Side:
-    """One axis of the picture. Levels lie at whole numbers, and their rows are scattered a little round them."""
+    """One axis of the picture. Categories lie at whole numbers, and their rows are scattered a little round them."""
 
     def __init__(self, column: Column, values: np.ndarray) -> None:
-        self.column, self.levels = column, (False, True) if column.kind is Kind.BOOL else column.levels
-        if self.levels:
-            self.ends = -0.5, len(self.levels) - 0.5
+        self.column, self.categories = column, (False, True) if column.kind is Kind.BOOL else column.levels
+        if self.categories:
+            self.ends = -0.5, len(self.categories) - 0.5
             jitter = np.random.default_rng(list(column.name.encode(errors="replace"))).uniform(-1, 1, len(values))
             values = np.where(values < 0, np.nan, values + JITTER * jitter)
         else:
@@ -75,13 +75,13 @@ class Side:
             margin = 0.05 * (np.ptp(finite) or abs(finite[0]) or 1)
             self.ends = finite.min() - margin, finite.max() + margin
         centres = np.linspace(*self.ends, 2 * CELLS + 1)[1::2]
-        self.points, self.cells = values, centres.round() if self.levels else centres
+        self.points, self.cells = values, centres.round() if self.categories else centres
 
     def label(self, axis: Any) -> None:
         axis.set_label_text(canvas.as_typed(one_line(self.column.name)))
-        if self.levels:
-            ticks: Any = range(0, len(self.levels), -(-len(self.levels) // MAX_TICKS))
-            texts = [canvas.as_typed(value_text(self.levels[code])) for code in ticks]
+        if self.categories:
+            ticks: Any = range(0, len(self.categories), -(-len(self.categories) // MAX_TICKS))
+            texts = [canvas.as_typed(value_text(self.categories[code])) for code in ticks]
         elif self.column.kind in (Kind.DATE, Kind.DURATION):
             unit = max(u for u in (1, 1e3, 1e6, 1e9, 6e10, 36e11, 864e11) if u == 1 or 10 * u < np.ptp(self.ends))
             ticks = (np.linspace(*self.ends, 9)[1::2] / unit).round() * unit

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def place(parents: list[int], widths: list[float], gap: float) -> np.ndarray:
+def place(parents: list[int], widths: list[float], spacing: float) -> np.ndarray:
     """The centre of each node, for nodes listed depth first with the position of each one's parent in that list.
 
     A parent lies midway between its outer children, and subtrees are as close as their outlines allow.
@@ -16,7 +16,7 @@ def place(parents: list[int], widths: list[float], gap: float) -> np.ndarray:
     for node in reversed(range(len(parents))):
         below = np.empty((0, 2))
         for child in children[node]:
-            below, shift[child] = _join(below, outlines.pop(child), gap)
+            below, shift[child] = _join(below, outlines.pop(child), spacing)
         middle = shift[children[node][-1]] / 2 if children[node] else 0
         shift[children[node]] -= middle
         outlines[node] = np.vstack([[-widths[node] / 2, widths[node] / 2], below - middle])
@@ -25,9 +25,9 @@ def place(parents: list[int], widths: list[float], gap: float) -> np.ndarray:
     return shift
 
 
-def _join(left: np.ndarray, right: np.ndarray, gap: float) -> tuple[np.ndarray, float]:
+def _join(left: np.ndarray, right: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
     """The outline of two side by side, and how far the right one moved."""
     shared = min(len(left), len(right))
-    moved = float((left[:shared, 1] - right[:shared, 0]).max()) + gap if shared else 0.0
+    moved = float((left[:shared, 1] - right[:shared, 0]).max()) + spacing if shared else 0.0
     right = right + moved
     return np.vstack([np.column_stack([left[:shared, 0], right[:shared, 1]]), left[shared:], right[shared:]]), moved

@@ -19,7 +19,7 @@ from jaxtree.tree import Tree
 POINTS = 10  # the size of an em in a figure of our own
 MAX_INCHES = 120  # a wider tree is drawn smaller
 MAX_NODES = 2_000
-LINE, PAD, BAR, GAP, FORK = 1.35, 0.55, 0.55, 0.9, 1.0
+LINE, PAD, BAR, SPACING, FORK = 1.35, 0.55, 0.55, 0.9, 1.0
 SMALL = 0.85
 WRAP = 26
 PEN_UP = (np.nan, np.nan)  # breaks a line, as around a branch's label
@@ -92,9 +92,9 @@ class Pen:
         if ax is None:
             inches = min((fontsize or POINTS) / 72, MAX_INCHES / max(width, height))
             ax = canvas.matplotlib().pyplot.figure(figsize=(width * inches, height * inches)).add_axes((0, 0, 1, 1))
-        room = ax.get_window_extent()
+        extent = ax.get_window_extent()
         self.ax, self.families, self.patches = ax, canvas.font_families(), canvas.matplotlib().patches
-        self.points = min(room.width / width, room.height / height) * 72 / ax.figure.dpi
+        self.points = min(extent.width / width, extent.height / height) * 72 / ax.figure.dpi
         self.points = min(self.points, fontsize or self.points)
         ax.set(xlim=(left, left + width), ylim=(height - PAD, -PAD), aspect="equal")
         ax.set_axis_off()
@@ -106,7 +106,7 @@ class Pen:
     def rectangle(self, x: float, y: float, width: float, height: float, color: str) -> None:
         self.ax.add_artist(self.patches.Rectangle((x, y), width, height, facecolor=color, linewidth=0, zorder=2.5))
 
-    def frame(self, x: float, y: float, width: float, height: float, color: str, rounded: bool) -> None:
+    def outline(self, x: float, y: float, width: float, height: float, color: str, rounded: bool) -> None:
         shape = "round,pad=0,rounding_size=0.4" if rounded else "square,pad=0"
         style = {"facecolor": color, "edgecolor": canvas.LINE, "linewidth": self.points / 12, "zorder": 2.2}
         self.ax.add_artist(self.patches.FancyBboxPatch((x, y), width, height, shape, **style))
@@ -128,7 +128,7 @@ def _boxes(cards: Cards, wording: Wording, max_depth: int | None) -> list[Box]:
 
 def _arrange(tree: Tree, boxes: list[Box]) -> None:
     position = {box.node: at for at, box in enumerate(boxes)}
-    centres = place([position.get(tree.parent[box.node], -1) for box in boxes], [_span(box) for box in boxes], GAP)
+    centres = place([position.get(tree.parent[box.node], -1) for box in boxes], [_span(box) for box in boxes], SPACING)
     rows: dict[int, list[Box]] = {}
     for box, x in zip(boxes, centres, strict=True):
         box.x = x
@@ -143,7 +143,7 @@ def _arrange(tree: Tree, boxes: list[Box]) -> None:
 def _draw_box(pen: Pen, view: View, box: Box, filled: bool, rounded: bool) -> None:
     left = box.x - box.width / 2
     tint = fill(view, box.node) if filled and not box.is_split else "white"
-    pen.frame(left, box.y, box.width, box.bottom - box.y, tint, rounded)
+    pen.outline(left, box.y, box.width, box.bottom - box.y, tint, rounded)
     for row, line in enumerate(box.lines):
         emphasis: dict[str, Any] = {"size": SMALL, "color": canvas.FAINT} if row else {"fontweight": "bold"}
         pen.text(box.x, box.y + PAD + (row + 0.45) * LINE, line, **emphasis)
@@ -175,11 +175,11 @@ def _legend(view: View, boxes: list[Box]) -> list[tuple[str, str]]:
     return [(class_color(index), value_text(view.classes[index])) for index in listed]
 
 
-def _flow(widths: list[float], room: float) -> list[tuple[float, int]]:
+def _flow(widths: list[float], max_width: float) -> list[tuple[float, int]]:
     """The x and the row of items that are set like words."""
     places, x, row = [], 0.0, 0
     for width in widths:
-        if x and x + width > room:
+        if x and x + width > max_width:
             x, row = 0.0, row + 1
         places.append((x, row))
         x += width

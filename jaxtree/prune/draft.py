@@ -16,13 +16,13 @@ from jaxtree.kernels.numba.jit import helper
 NONE = -1  # as a node, no node; as a branch, a missing value
 EACH_CODE = -2  # the cut of a multiway split
 
-# `has_gap`: the row lacks a feature that the tree tests somewhere. Other rows are *complete*.
-ENTRY = np.dtype([("weight", float), ("row", np.uint32), ("label", np.uint16), ("has_gap", bool)], align=True)
+# `has_missing`: the row lacks a feature that the tree tests somewhere. Other rows are *complete*.
+ENTRY = np.dtype([("weight", float), ("row", np.uint32), ("label", np.uint16), ("has_missing", bool)], align=True)
 NODE = np.dtype(
     [
         # The test: the grown node that it came from, its feature, and the last code on the left or else EACH_CODE.
         *[("source", np.int32), ("feature", np.uint32), ("cut", np.int64)],
-        # The links. `branch` is the side or the level that leads here.
+        # The links. `branch` is the side or the category that leads here.
         *[(name, np.int32) for name in ("parent", "first_child", "sibling", "branch")],
         # As of the node's last pruning. `estimate` is the errors that its subtree is expected to make.
         *[("estimate", float), ("n_rows", np.uint32), ("saw_missing", bool), ("all_complete", bool)],
@@ -49,7 +49,7 @@ class Draft(NamedTuple):
     child_of: np.ndarray  # int32 [branches], to work in: all NONE between uses
 
 
-class Rows(NamedTuple):
+class DraftRows(NamedTuple):
     entries: np.ndarray  # ENTRY
     spare: np.ndarray  # ENTRY, to sort into
     targets: np.ndarray  # int32 [entries], to work in
@@ -60,7 +60,7 @@ class Rows(NamedTuple):
 
 
 @helper
-def branch_of(rows: Rows, node: Record, index: int) -> int | np.int64:
+def branch_of(rows: DraftRows, node: Record, index: int) -> int | np.int64:
     """The side that an entry takes, or in a multiway split its category."""
     code = _code_of(rows, rows.entries[index].row, node.feature)
     if code == rows.missing_code[node.feature]:
@@ -69,7 +69,7 @@ def branch_of(rows: Rows, node: Record, index: int) -> int | np.int64:
 
 
 @helper
-def _code_of(rows: Rows, row: int, feature: int) -> np.int64:
+def _code_of(rows: DraftRows, row: int, feature: int) -> np.int64:
     packed = rows.packed
     place = np.uint64(packed.place[feature])
     if packed.storage[feature] == NARROW:
@@ -93,14 +93,14 @@ def _code_of(rows: Rows, row: int, feature: int) -> np.int64:
 
 
 @helper
-def swap(rows: Rows, first: int, second: int) -> None:
+def swap(rows: DraftRows, first: int, second: int) -> None:
     rows.spare[0] = rows.entries[first]
     rows.entries[first] = rows.entries[second]
     rows.entries[second] = rows.spare[0]
 
 
 @helper
-def open_node(draft: Draft, rows: Rows, index: int, on_trial: bool) -> int:
+def open_node(draft: Draft, rows: DraftRows, index: int, on_trial: bool) -> int:
     """Sort a split's entries by child, and give the first child that gets any.
 
     In a trial the complete rows that the subtree has already are not among the entries, but count in the shares.
@@ -123,7 +123,7 @@ def open_node(draft: Draft, rows: Rows, index: int, on_trial: bool) -> int:
 
 
 @helper
-def next_child(draft: Draft, rows: Rows, index: int) -> int:
+def next_child(draft: Draft, rows: DraftRows, index: int) -> int:
     """Leave a child, and give the next of its siblings that gets any entries."""
     child = draft.nodes[index]
     node = draft.nodes[child.parent]
@@ -139,7 +139,7 @@ def next_child(draft: Draft, rows: Rows, index: int) -> int:
 
 
 @helper
-def _tally(draft: Draft, rows: Rows, index: int) -> float:
+def _tally(draft: Draft, rows: DraftRows, index: int) -> float:
     """Note each entry's child, and give the weight of those that have one."""
     node, known, n_missing = draft.nodes[index], 0.0, 0
     # Apart from the counting, so that the waits for the rows' bins overlap.
@@ -163,7 +163,7 @@ def _tally(draft: Draft, rows: Rows, index: int) -> float:
 
 @helper
 def _add_leaf(draft: Draft, node: Record, branch: int) -> int:
-    """For a level that the split never saw. J48 has an empty leaf waiting there."""
+    """For a category that the split never saw. J48 has an empty leaf waiting there."""
     index = draft.used[0]
     if index == len(draft.nodes):
         raise OutOfNodes
@@ -175,7 +175,7 @@ def _add_leaf(draft: Draft, node: Record, branch: int) -> int:
 
 
 @helper
-def _sort(nodes: np.ndarray, rows: Rows, node: Record) -> None:
+def _sort(nodes: np.ndarray, rows: DraftRows, node: Record) -> None:
     next_missing = node.start
     for entry in range(node.start, node.stop):
         if rows.targets[entry] == NONE:
@@ -190,7 +190,7 @@ def _sort(nodes: np.ndarray, rows: Rows, node: Record) -> None:
 
 
 @helper
-def _enter(nodes: np.ndarray, rows: Rows, node: Record, child: int) -> int:
+def _enter(nodes: np.ndarray, rows: DraftRows, node: Record, child: int) -> int:
     while child != NONE and not (nodes[child].share > 0 and nodes[child].stop > nodes[child].start):
         child = nodes[child].sibling
     if child != NONE:

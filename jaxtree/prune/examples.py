@@ -10,12 +10,12 @@ from jaxtree.data.matrices import DenseBins, PackedBins, split_codes
 from jaxtree.data.steps import STEP_BITS
 from jaxtree.data.tables import BLOCK_CELLS
 from jaxtree.kernels.interface import Sample
-from jaxtree.prune.draft import ENTRY, Rows
+from jaxtree.prune.draft import ENTRY, DraftRows
 from jaxtree.runtime.memory import frozen
 from jaxtree.runtime.processes import Processes
 
 
-class Examples(NamedTuple):
+class BinnedExamples(NamedTuple):
     features: np.ndarray  # ascending: those of the dataset that `bins` and `packed` hold
     bins: Bins
     packed: PackedBins
@@ -24,7 +24,7 @@ class Examples(NamedTuple):
     has_missing: np.ndarray  # bool, for each of `features`: whether the tree tests it and some row lacks it
 
     @classmethod
-    def of(cls, data: BinnedDataset, sample: Sample, tested: np.ndarray) -> "Examples":
+    def of(cls, data: BinnedDataset, sample: Sample, tested: np.ndarray) -> "BinnedExamples":
         """Of several processes the first gets every row, with only the `tested` features, and the others none."""
         features = np.arange(len(data.schema))
         has_missing = data.has_missing & np.isin(features, tested)
@@ -36,17 +36,17 @@ class Examples(NamedTuple):
         """Of each feature."""
         return self.bins.missing << (STEP_BITS * self.bins.has_steps)
 
-    def rows(self) -> Rows:
+    def rows(self) -> DraftRows:
         """Made anew for each tour, which rearranges them."""
         rows = self.sample.row_indices(len(self.labels))
         entries = np.empty(len(rows), ENTRY)
         entries["row"] = rows
         entries["label"] = self.labels[rows]
-        entries["has_gap"] = self._incomplete(rows)
+        entries["has_missing"] = self._incomplete(rows)
         entries["weight"] = 1 if self.sample.weights is None else self.sample.weights
         packed = PackedBins(*map(frozen, self.packed))
         facts = map(frozen, (self.bins.start, self.bins.has_steps, self.missing_code))
-        return Rows(entries, np.empty_like(entries), np.empty(len(rows), np.int32), packed, *facts)
+        return DraftRows(entries, np.empty_like(entries), np.empty(len(rows), np.int32), packed, *facts)
 
     def _incomplete(self, rows: np.ndarray) -> np.ndarray:
         features = np.flatnonzero(self.has_missing)
@@ -56,7 +56,7 @@ class Examples(NamedTuple):
         blocks = _blocks(rows, len(features))
         return np.concatenate([(self.packed.codes(self.bins, block, features) == missing).any(0) for block in blocks])
 
-    def _collected(self, tested: np.ndarray, processes: Processes) -> "Examples":
+    def _collected(self, tested: np.ndarray, processes: Processes) -> "BinnedExamples":
         rows = self.sample.row_indices(len(self.labels))
         bins = self.bins.take(tested)
 
@@ -70,7 +70,7 @@ class Examples(NamedTuple):
         labels = processes.collect(self.labels[rows])
         weights = self.sample.weights
         sample = Sample.of(processes.collect(np.ones(len(rows)) if weights is None else weights))
-        return Examples(tested, bins, packed, labels, sample, self.has_missing[tested])
+        return BinnedExamples(tested, bins, packed, labels, sample, self.has_missing[tested])
 
 
 def _blocks(rows: np.ndarray, n_features: int) -> list[np.ndarray]:

@@ -16,7 +16,7 @@ GROUP = np.dtype([("gain", float), ("leaves", float), ("alpha", float), ("left",
 EMPTY = -1
 
 
-class Path(NamedTuple):
+class PruningPath(NamedTuple):
     """Each of the nested subtrees, from the whole tree to its root, and the least alpha that gives it."""
 
     alphas: np.ndarray
@@ -51,13 +51,13 @@ def cut_at(tree: Tree, collapses: np.ndarray, alpha: float) -> Tree:
     return tree.cut(collapses <= float(alpha) * (1 + TIE))
 
 
-def weakest_links(tree: Tree, collapses: np.ndarray, cost: str = "impurity") -> Path:
+def weakest_links(tree: Tree, collapses: np.ndarray, cost: str = "impurity") -> PruningPath:
     """The whole path, given the tree's `collapse_alphas`."""
     costs, inner = node_costs(tree, cost), ~tree.is_leaf
     alphas, step = np.unique(collapses, return_inverse=True)
     added = np.bincount(step, np.where(inner, _gains(tree, costs), costs))
     removed = np.bincount(step, np.where(inner, tree.n_children - 1, 0)).astype(np.int64)
-    return Path(alphas, added.cumsum(), tree.n_leaves - removed.cumsum())
+    return PruningPath(alphas, added.cumsum(), tree.n_leaves - removed.cumsum())
 
 
 def _gains(tree: Tree, costs: np.ndarray) -> np.ndarray:

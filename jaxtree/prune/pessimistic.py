@@ -11,7 +11,7 @@ from jaxtree.grow.impurity import class_impurity
 from jaxtree.kernels.interface import Sample
 from jaxtree.kernels.numba.binning.coding import cuts_of
 from jaxtree.prune.draft import EACH_CODE, NODE, NONE, Draft, OutOfNodes
-from jaxtree.prune.examples import Examples
+from jaxtree.prune.examples import BinnedExamples
 from jaxtree.prune.raising import Confidence, prune_draft
 from jaxtree.split.criteria import ENTROPY
 from jaxtree.tree import LEAF_FIELDS, MULTIWAY, STAY, Tree
@@ -40,24 +40,24 @@ def prune_pessimistically(tree: Tree, data: BinnedDataset, sample: Sample, confi
         return tree
     bound = Confidence(float(confidence), -float(ndtri(confidence)))
     with data.processes.together():
-        examples = Examples.of(data, sample, np.unique(tree.feature[~tree.is_leaf]))
+        examples = BinnedExamples.of(data, sample, np.unique(tree.feature[~tree.is_leaf]))
         return data.processes.on_first(lambda: _pruned(tree, examples, bound, bool(raising)))
 
 
-def _pruned(tree: Tree, examples: Examples, confidence: Confidence, raising: bool) -> Tree:
-    room = 2 * tree.node_count + SPARE_NODES
+def _pruned(tree: Tree, examples: BinnedExamples, confidence: Confidence, raising: bool) -> Tree:
+    capacity = 2 * tree.node_count + SPARE_NODES
     while True:
-        draft = _draft(tree, room, examples)
+        draft = _draft(tree, capacity, examples)
         try:
             prune_draft(draft, examples.rows(), confidence, raising)
         except OutOfNodes:  # a kernel cannot allocate, and how many leaves raising will add is not known beforehand
-            room *= 4
+            capacity *= 4
         else:
             return _finished(draft, tree)
 
 
-def _draft(tree: Tree, room: int, examples: Examples) -> Draft:
-    nodes, index = np.zeros(room, NODE), np.arange(tree.node_count)
+def _draft(tree: Tree, capacity: int, examples: BinnedExamples) -> Draft:
+    nodes, index = np.zeros(capacity, NODE), np.arange(tree.node_count)
     grown, parent, bins = nodes[: tree.node_count], tree.parent, examples.bins
     feature = examples.features.searchsorted(tree.feature)
     grown["source"] = index
@@ -68,7 +68,7 @@ def _draft(tree: Tree, room: int, examples: Examples) -> Draft:
     grown["sibling"] = np.where(parent == np.roll(parent, -1), index + 1, NONE)
     grown["branch"] = index - tree.first_child[parent]
     grown["branch"][1:][tree.kind[parent[1:]] == MULTIWAY] = tree.level
-    counts, complete = np.zeros((2, room, tree.output.shape[1]))
+    counts, complete = np.zeros((2, capacity, tree.output.shape[1]))
     child_of = np.full(max(2, bins.missing.max()), NONE, np.int32)
     return Draft(nodes, np.array([tree.node_count]), counts, complete, np.zeros(counts.shape[1]), child_of)
 
@@ -82,16 +82,16 @@ def _finished(draft: Draft, grown: Tree) -> Tree:
     output = counts / weight[:, None]
 
     tests = {name: getattr(grown, name)[nodes["source"]] for name in LEAF_FIELDS}
-    n_levels = np.where(tests["kind"] == MULTIWAY, n_children, 0)
-    tests |= {"n_children": n_children, "n_levels": n_levels, "saw_missing": nodes["saw_missing"]}
+    n_categories = np.where(tests["kind"] == MULTIWAY, n_children, 0)
+    tests |= {"n_children": n_children, "n_levels": n_categories, "saw_missing": nodes["saw_missing"]}
     tree = Tree(
         **{name: np.where(n_children > 0, tests[name], leaf).astype(leaf.dtype) for name, leaf in LEAF_FIELDS.items()},
         output=output,
         impurity=class_impurity(ENTROPY, output, weight),
         n_node_samples=nodes["n_rows"].astype(np.int64),
         weighted_n_node_samples=weight,
-        level=nodes["branch"][1:][(n_levels > 0).repeat(n_children)],
-        level_branch=ragged.ranges(0, n_levels).astype(np.int32),
+        level=nodes["branch"][1:][(n_categories > 0).repeat(n_children)],
+        level_branch=ragged.ranges(0, n_categories).astype(np.int32),
     )
     heavier = weight[tree.children_right] > weight[tree.children_left]
     return replace(tree, unseen_branch=np.where(tree.unseen_branch == STAY, tree.unseen_branch, heavier))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.kernels.numba.jit import helper, kernel
-from jaxtree.prune.draft import NONE, Draft, Record, Rows, branch_of, next_child, open_node, swap
+from jaxtree.prune.draft import NONE, Draft, DraftRows, Record, branch_of, next_child, open_node, swap
 from jaxtree.split.policy import C45_EPSILON
 
 MARGIN = 0.1 + C45_EPSILON  # the smaller tree wins unless it is expected to make this many errors more
@@ -42,7 +42,7 @@ def estimate(counts: np.ndarray, confidence: Confidence) -> float:
 
 
 @kernel
-def prune_draft(draft: Draft, rows: Rows, confidence: Confidence, raising: bool) -> None:
+def prune_draft(draft: Draft, rows: DraftRows, confidence: Confidence, raising: bool) -> None:
     nodes, index, arriving = draft.nodes, 0, True
     nodes[0].stop = len(rows.entries)
     while True:
@@ -65,7 +65,7 @@ def prune_draft(draft: Draft, rows: Rows, confidence: Confidence, raising: bool)
 
 
 @helper
-def _decide(draft: Draft, rows: Rows, index: int, confidence: Confidence, raising: bool) -> bool:
+def _decide(draft: Draft, rows: DraftRows, index: int, confidence: Confidence, raising: bool) -> bool:
     """Whether a child was raised. The node must then be pruned again."""
     node = draft.nodes[index]
     as_tree, largest = _count_children(draft, index)
@@ -89,7 +89,7 @@ def _decide(draft: Draft, rows: Rows, index: int, confidence: Confidence, raisin
 
 
 @helper
-def _try_raising(draft: Draft, rows: Rows, node: Record, top: int, confidence: Confidence) -> float:
+def _try_raising(draft: Draft, rows: DraftRows, node: Record, top: int, confidence: Confidence) -> float:
     """The estimate of a child's subtree, were it to get all the node's rows.
 
     The complete rows that it has would stay where they are, so only the others are sent down. As the child is the
@@ -99,7 +99,7 @@ def _try_raising(draft: Draft, rows: Rows, node: Record, top: int, confidence: C
     # Where no row was spread, the child's entries still lie together and need no reading.
     stop, first = (nodes[top].start, nodes[top].stop) if node.all_complete else (node.start, node.start)
     for entry in range(first, node.stop):
-        if rows.entries[entry].has_gap or branch_of(rows, node, entry) != nodes[top].branch:
+        if rows.entries[entry].has_missing or branch_of(rows, node, entry) != nodes[top].branch:
             swap(rows, entry, stop)
             stop += 1
     nodes[top].start, nodes[top].stop = node.start, stop
@@ -129,13 +129,13 @@ def _clear(draft: Draft, index: int) -> None:
 
 
 @helper
-def _count_entries(draft: Draft, rows: Rows, index: int) -> None:
+def _count_entries(draft: Draft, rows: DraftRows, index: int) -> None:
     _clear(draft, index)
     node = draft.nodes[index]
     for position in range(node.start, node.stop):
         entry = rows.entries[position]
         draft.counts[index, entry.label] += entry.weight
-        if entry.has_gap:
+        if entry.has_missing:
             node.all_complete = False
         else:
             draft.complete[index, entry.label] += entry.weight

@@ -25,7 +25,7 @@ BATCHED_ROWS = 50_000  # up to here the folds' trees share their levels; above i
 Grow = Callable[[Sequence[Sample]], list[Tree]]
 
 
-class Scores(NamedTuple):
+class AlphaScores(NamedTuple):
     """One item for each alpha."""
 
     mean_loss: np.ndarray
@@ -101,7 +101,7 @@ class CrossValidation:
             progress.advance()
         return Curve(*map(np.concatenate, zip(*curves, strict=True)))
 
-    def scores(self, curve: Curve, alphas: np.ndarray) -> Scores:
+    def scores(self, curve: Curve, alphas: np.ndarray) -> AlphaScores:
         """Those of the subtrees on a path, given its alphas."""
         return self._summarise(*curve.at(fold_alphas(alphas)))
 
@@ -111,13 +111,13 @@ class CrossValidation:
         best = scores.chosen()
         return scores.mean_loss[best], scores.standard_error[best]
 
-    def _summarise(self, linear: np.ndarray, cross: np.ndarray, square: np.ndarray) -> Scores:
+    def _summarise(self, linear: np.ndarray, cross: np.ndarray, square: np.ndarray) -> AlphaScores:
         """The weighted mean of the rows' losses and its standard error. Neither depends on the weights' scale."""
         weights = self._truth.weights[self._folds < self.n_folds]
         mean = linear / weights.sum()
         spread = square - 2 * mean * cross + mean * mean * np.square(weights).sum()
         error = np.sqrt(spread.clip(0)) / weights.sum()
-        return Scores(mean.clip(0) * self.loss.scale, error * self.loss.scale)
+        return AlphaScores(mean.clip(0) * self.loss.scale, error * self.loss.scale)
 
     def _trees(self, grow: Grow) -> Iterator[Tree]:
         step = self.n_folds if self.n_rows <= BATCHED_ROWS else 1

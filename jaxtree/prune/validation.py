@@ -8,7 +8,7 @@ from jaxtree.data.tables import Table
 from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.kernels.numba.intrinsics import pointer
 from jaxtree.kernels.numba.jit import kernel
-from jaxtree.kernels.numba.reach import VISIT, Splits, reach
+from jaxtree.kernels.numba.reach import VISIT, Routing, reach
 from jaxtree.predict import focused
 from jaxtree.prune.losses import Loss, row_loss
 from jaxtree.prune.path import TIE
@@ -46,7 +46,7 @@ def node_losses(tree: Tree, table: Table, truth: Truth, earlier: Losses | None =
     """A row that C4.5 spreads counts in each node by its share there. `earlier` rows' losses are added to."""
     losses = earlier or Losses.none(tree)
     (routing,), table = focused([tree], table)
-    splits = Splits.of(routing)
+    splits = Routing.of(routing)
     answers = truth.loss.answers(tree)
     visits = np.empty(tree.node_count, VISIT)
     for rows in table.blocks():
@@ -67,7 +67,7 @@ def reduce_error(tree: Tree, losses: Losses) -> Tree:
 @kernel
 def _charge(
     block: np.ndarray, row_step: int, column_step: int, values: np.ndarray, weights: np.ndarray, formula: int,
-    answers: np.ndarray, splits: Splits, visits: np.ndarray, reaching: np.ndarray, stopping: np.ndarray,
+    answers: np.ndarray, splits: Routing, visits: np.ndarray, reaching: np.ndarray, stopping: np.ndarray,
 ) -> None:  # fmt: skip
     """Charge each row to every node that it reaches."""
     for row in range(len(values)):

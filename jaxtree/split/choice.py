@@ -10,14 +10,14 @@ from jaxtree.split.policy import C45_AVERAGE_MARGIN, C45_EPSILON, C45_MANY_VALUE
 from jaxtree.split.runs import Runs, bisect, bit_length, take
 
 
-class Roles(NamedTuple):
+class C45Roles(NamedTuple):
     """bool [features]: how each takes part in C4.5's choice."""
 
     is_numeric: Array
     is_averaged: Array
 
     @classmethod
-    def of(cls, is_numeric: Array, is_nominal: Array, n_categories: Array, root_weight: Array) -> "Roles":
+    def of(cls, is_numeric: Array, is_nominal: Array, n_categories: Array, root_weight: Array) -> "C45Roles":
         is_ordinary = is_numeric | (is_nominal & (n_categories < C45_MANY_VALUED * root_weight - C45_EPSILON))
         return cls(is_numeric, is_ordinary | ~is_ordinary.any())
 
@@ -35,7 +35,7 @@ def best_ratio(gain: Array, information: Array, tolerance: Array, turn: Array | 
     return first_best(jnp.where(is_useful, gain / information, -jnp.inf), tolerance / information, turn)
 
 
-def c45_best(gain: Array, information: Array, n_allowed: Array, weight: Array, roles: Roles) -> tuple[Array, Array]:
+def c45_best(gain: Array, information: Array, n_allowed: Array, weight: Array, roles: C45Roles) -> tuple[Array, Array]:
     """Of [nodes, features] in true units, the best gain ratio of at least average gain, and whether there is any."""
     # A numeric feature pays for the number of cuts that it chose from.
     paid = roles.is_numeric * jnp.log2(n_allowed.clip(1).astype(float))

@@ -64,7 +64,7 @@ def check_tree(tree: Any, schema: Schema, widths: Widths, has_classes: bool) -> 
     _check_arrays(tree, sum(widths))
     _check_structure(tree)
     _check_splits(tree, schema)
-    _check_levels(tree, schema)
+    _check_categories(tree, schema)
     weight = tree.weighted_n_node_samples
     require(np.isfinite(weight) & (weight >= 0) & ((weight > 0) | tree.is_leaf), "a node's weight is invalid")
     require(np.isfinite(tree.output), "a node's output is not finite")
@@ -88,7 +88,7 @@ def check_booster(trees: Any, baseline: Any, link: Any, schema: Schema, n_classe
 def _is_column(column: Any) -> bool:
     types = {"name": str, "kind": Kind, "levels": tuple, "origin": int, "zone": str | None}
     typed = isinstance(column, Column) and all(isinstance(getattr(column, name), kind) for name, kind in types.items())
-    return typed and all(isinstance(level, Hashable) for level in column.levels)
+    return typed and all(isinstance(category, Hashable) for category in column.levels)
 
 
 def _check_arrays(tree: Tree, n_columns: int) -> None:
@@ -128,10 +128,11 @@ def _check_splits(tree: Tree, schema: Schema) -> None:
     require(spread.all() or not spread.any(), "only some splits spread their missing values")
 
 
-def _check_levels(tree: Tree, schema: Schema) -> None:
-    require(np.where(tree.kind > ORDINAL, tree.n_levels >= 0, tree.n_levels == 0), "a split has misplaced levels")
+def _check_categories(tree: Tree, schema: Schema) -> None:
+    require(np.where(tree.kind > ORDINAL, tree.n_levels >= 0, tree.n_levels == 0), "a split has misplaced categories")
     node = ragged.owners(tree.n_levels)
     n_known = schema.n_categories
-    require((tree.level >= 0) & (tree.level < n_known[tree.feature[node]]), "a split names an unknown level")
-    require((np.diff(tree.level) > 0) | (np.diff(node) > 0), "a split's levels are out of order")
-    require((tree.level_branch >= 0) & (tree.level_branch < tree.n_children[node]), "a level takes an unknown branch")
+    require((tree.level >= 0) & (tree.level < n_known[tree.feature[node]]), "a split names an unknown category")
+    require((np.diff(tree.level) > 0) | (np.diff(node) > 0), "a split's categories are out of order")
+    has_branch = (tree.level_branch >= 0) & (tree.level_branch < tree.n_children[node])
+    require(has_branch, "a category takes an unknown branch")

@@ -59,7 +59,7 @@ class SavableDataset(BinnedDataset):
         try:
             document = {KEY: values.encode(parts, arrays)}
         except TypeError as error:
-            raise ValueError(f"Cannot save {path}: in the classes or the levels of a column, {error}") from error
+            raise ValueError(f"Cannot save {path}: in the classes or the categories of a column, {error}") from error
         container.write(path, document, arrays, compress=False)
 
 
@@ -108,11 +108,12 @@ def _check_bins(bins: Bins, schema: Schema) -> None:
     nominal = bins.take(np.flatnonzero(schema.is_nominal))
     is_complete = np.all(nominal.lossless & (nominal.missing == schema.n_categories[schema.is_nominal]))
     codes = nominal.upper[~np.isnan(nominal.upper)]
-    require(is_complete and (codes == ragged.ranges(0, nominal.missing)).all(), "a column's bins are not its levels")
+    are_categories = is_complete and (codes == ragged.ranges(0, nominal.missing)).all()
+    require(are_categories, "a column's bins are not its categories")
 
 
 def _check_rows(data: BinnedDataset) -> None:
-    require(isinstance(data.guarded, bool), "its guard of rare levels is invalid")
+    require(isinstance(data.guarded, bool), "its guard of rare categories is invalid")
     if data.weight is not None:
         require_array(data.weight, np.float64, (len(data),), "list of weights")
         require(check_weights(data.weight, len(data)), "a row has no weight")

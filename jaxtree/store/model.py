@@ -58,7 +58,7 @@ def _encode(state: dict[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
         try:
             encoded[name] = values.encode(value, arrays)
         except TypeError as error:
-            raise ValueError(f"in {'the levels of a column' if name == 'schema_' else name}, {error}") from error
+            raise ValueError(f"in {'the categories of a column' if name == 'schema_' else name}, {error}") from error
     return encoded
 
 

@@ -58,10 +58,10 @@ def _input_type(column: Column) -> Any:
         return np.int64
     if column.origin:
         return _integer_type(column, [column.origin])
-    if all(isinstance(level, Real) for level in column.levels):
-        large = [level for level in column.levels if isinstance(level, int) and abs(level) > EXACT_INTEGERS]
+    if all(isinstance(category, Real) for category in column.levels):
+        large = [category for category in column.levels if isinstance(category, int) and abs(category) > EXACT_INTEGERS]
         return _integer_type(column, large) if large else np.float64
-    if all(isinstance(level, str) for level in column.levels):
+    if all(isinstance(category, str) for category in column.levels):
         return object
     raise ValueError(
         f"ONNX has categories of text or of numbers, and those of column {column.name!r} are neither, or both. "

@@ -15,7 +15,7 @@ AT_MOST, MEMBER = 0, 6  # the operator's modes
 NO_CODE = -2.0  # stands in a set that would be empty
 
 
-class Splits(NamedTuple):
+class OnnxSplits(NamedTuple):
     """An item for each split of a tree, but for `members`. A row that passes a split's test takes its `true` child."""
 
     column: np.ndarray
@@ -33,7 +33,7 @@ def tree_attributes(ensemble: Ensemble, positions: np.ndarray) -> dict[str, Any]
     trees = [tree for _, tree in terms]
     starts = ragged.offsets(np.array([tree.node_count for tree in trees]))
     parts = [_splits(tree, ensemble.schema, positions, start) for tree, start in zip(trees, starts[:-1], strict=True)]
-    splits = Splits(*map(np.concatenate, zip(*parts, strict=True)))
+    splits = OnnxSplits(*map(np.concatenate, zip(*parts, strict=True)))
 
     is_leaf = np.concatenate([tree.is_leaf for tree in trees])
     is_listed = ~is_leaf
@@ -56,19 +56,19 @@ def tree_attributes(ensemble: Ensemble, positions: np.ndarray) -> dict[str, Any]
     }
 
 
-def _splits(tree: Tree, schema: Schema, positions: np.ndarray, start: int) -> Splits:
+def _splits(tree: Tree, schema: Schema, positions: np.ndarray, start: int) -> OnnxSplits:
     """The tree's nodes are numbered from `start`."""
     if tree.node_count == 1:
         zero = np.zeros(1, int)
-        return Splits(zero, zero + AT_MOST, np.zeros(1), zero + start, zero + start, zero, np.empty(0))
+        return OnnxSplits(zero, zero + AT_MOST, np.zeros(1), zero + start, zero + start, zero, np.empty(0))
     nodes = np.flatnonzero(~tree.is_leaf)
     is_set = tree.kind[nodes] != THRESHOLD
     # An unseen category is in no set, so the set is that of the branch which it does not take.
     true_branch = np.where(is_set, 1 - tree.unseen_branch[nodes], 0)
     members: list[float] = []
     for node, branch in zip(nodes[is_set], true_branch[is_set], strict=True):
-        members += [*(sorted(branches(tree, schema, node)[branch].levels) or [NO_CODE]), np.nan]
-    return Splits(
+        members += [*(sorted(branches(tree, schema, node)[branch].codes) or [NO_CODE]), np.nan]
+    return OnnxSplits(
         column=positions[tree.depth[nodes] % len(positions), tree.feature[nodes]],
         mode=np.where(is_set, MEMBER, AT_MOST),
         threshold=np.where(is_set, 0.0, tree.threshold[nodes]),

@@ -4,19 +4,19 @@ from jaxtree.data.matrices import NARROW, WIDE
 from jaxtree.data.steps import STEP_BITS
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import CHUNK, Table, Workspace
+from jaxtree.kernels.numba.state import CHUNK, PackedTable, Workspace
 from jaxtree.kernels.numba.structs import step
 
 AHEAD = 16  # entries
 
 
 @helper
-def missing_bin(table: Table, feature: int) -> int:
+def missing_bin(table: PackedTable, feature: int) -> int:
     return table.first_bin[feature + 1] - table.first_bin[feature] - 1
 
 
 @helper
-def common_bin(table: Table, feature: int) -> int:
+def common_bin(table: PackedTable, feature: int) -> int:
     return table.common[feature] >> (STEP_BITS * table.has_steps[feature])
 
 
@@ -43,7 +43,7 @@ def fetch_bins(work: Workspace, feature: int, first: int, stop: int) -> int:
 
 
 @helper
-def code_of(table: Table, feature: int, row: int) -> int:
+def code_of(table: PackedTable, feature: int, row: int) -> int:
     """Of a column with steps."""
     if table.storage[feature] == NARROW:
         found = int64(table.by_column[table.place[feature] * table.n_rows + row])
@@ -61,7 +61,7 @@ def _gather(column: Pointer, rows: Pointer, count: int, bins: Pointer) -> None:
 
 
 @helper
-def _find(table: Table, feature: int, row: int) -> int:
+def _find(table: PackedTable, feature: int, row: int) -> int:
     """Where a row stores its value of a sparse feature, or -1."""
     wanted = table.first_bin[feature]
     low = table.row_start[row]

@@ -31,17 +31,17 @@ def extremes_of(values: Pointer, begin: int, end: int) -> tuple[float, float]:
 
 
 @helper
-def sort_by_keys(keys: Pointer, items: Pointer, count: int, room: Pointer) -> None:
-    """Sort the items by `keys[item]`, and then by themselves. `room` holds RADIX + 2 × `count` numbers."""
+def sort_by_keys(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
+    """Sort the items by `keys[item]`, and then by themselves. `spare` holds RADIX + 2 × `count` numbers."""
     if count >= RADIX_ITEMS:
-        _presort(keys, items, count, room)
+        _presort(keys, items, count, spare)
     _shell_sort(keys, items, count)
 
 
 @helper
-def _presort(keys: Pointer, items: Pointer, count: int, room: Pointer) -> None:
+def _presort(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
     """By the high half of each key, a byte at a time and without a branch to mispredict."""
-    cursors, source = room, pointer(room, RADIX)
+    cursors, source = spare, pointer(spare, RADIX)
     target = pointer(source, count)
     for at in range(count):
         unsigned = _in_order(float_bits(keys[items[at]])) ^ SIGN
@@ -66,15 +66,15 @@ def _presort(keys: Pointer, items: Pointer, count: int, room: Pointer) -> None:
 
 @helper
 def _shell_sort(keys: Pointer, items: Pointer, count: int) -> None:
-    gap = 1
-    while gap < count // 3:
-        gap = 3 * gap + 1
-    while gap:
-        for place in range(gap, count):
+    stride = 1
+    while stride < count // 3:
+        stride = 3 * stride + 1
+    while stride:
+        for place in range(stride, count):
             moving = items[place]
             at = place
-            while at >= gap and (keys[items[at - gap]], items[at - gap]) > (keys[moving], moving):
-                items[at] = items[at - gap]
-                at -= gap
+            while at >= stride and (keys[items[at - stride]], items[at - stride]) > (keys[moving], moving):
+                items[at] = items[at - stride]
+                at -= stride
             items[at] = moving
-        gap //= 3
+        stride //= 3

@@ -18,7 +18,7 @@ from jaxtree.tree import SPREAD, STAY, Tree
 VISIT = np.dtype([("share", np.float64), ("node", np.int32), ("stops", np.bool_)], align=True)
 
 
-class Splits(NamedTuple):
+class Routing(NamedTuple):
     """The arrays of a tree that route a row, in a form that kernels take."""
 
     kind: np.ndarray
@@ -34,7 +34,7 @@ class Splits(NamedTuple):
     weighted_n_node_samples: np.ndarray
 
     @classmethod
-    def of(cls, tree: Tree) -> "Splits":
+    def of(cls, tree: Tree) -> "Routing":
         return cls(*(frozen(np.ascontiguousarray(getattr(tree, name))) for name in cls._fields))
 
 
@@ -43,12 +43,12 @@ def spread_outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
     totals = np.zeros((len(block), tree.output.shape[1]))
     output = frozen(np.ascontiguousarray(tree.output))
     visits = np.empty(tree.node_count, VISIT)
-    _add_outputs(*flatten(block), descend(tree, block), Splits.of(tree), output, visits, totals)
+    _add_outputs(*flatten(block), descend(tree, block), Routing.of(tree), output, visits, totals)
     return totals
 
 
 @helper
-def reach(splits: Splits, row: Pointer, column_step: int, start: int, visits: np.ndarray) -> int:
+def reach(splits: Routing, row: Pointer, column_step: int, start: int, visits: np.ndarray) -> int:
     """List the nodes that a row reaches from `start`, parents before children, and say how many they are."""
     visits[0].node = start
     visits[0].share = 1.0
@@ -77,7 +77,7 @@ def reach(splits: Splits, row: Pointer, column_step: int, start: int, visits: np
 
 @kernel
 def _add_outputs(
-    block: np.ndarray, row_step: int, column_step: int, starts: np.ndarray, splits: Splits, output: np.ndarray,
+    block: np.ndarray, row_step: int, column_step: int, starts: np.ndarray, splits: Routing, output: np.ndarray,
     visits: np.ndarray, totals: np.ndarray,
 ) -> None:  # fmt: skip
     for row in range(len(starts)):

@@ -7,7 +7,7 @@ from jaxtree.kernels.numba.columns import missing_bin
 from jaxtree.kernels.numba.cuts import BY_BIN, BY_CODE, family_of, position_of, side_of
 from jaxtree.kernels.numba.intrinsics import MARKS, Pointer, atomic_add, lowest_bit, nonzero_bits, pointer
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import GROUP, Offer, Open, Search, Workspace
+from jaxtree.kernels.numba.state import GROUP, NodeSearch, Offer, Open, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
 from jaxtree.kernels.numba.team import OUT_OF_CATEGORIES, OUT_OF_NODES, claim, fail, share
 from jaxtree.kernels.numba.tiles import C45, keep_random_cut, list_ordered, prepare
@@ -68,7 +68,7 @@ def _select(work: Workspace, node: Open, first: int, stop: int, has_touches: boo
 
 
 @helper
-def _unshuffle(search: Search, n_drawn: int) -> None:
+def _unshuffle(search: NodeSearch, n_drawn: int) -> None:
     """Only the places that were touched, so that features not drawn cost nothing."""
     for place in range(n_drawn):
         search.shuffled[place] = place

@@ -24,7 +24,7 @@ LANE = 256  # bins of each
 HELD_ADDENDS = 4  # of neighbouring entries, the most that a loop holds at once
 
 
-class Table(Struct):
+class PackedTable(Struct):
     """A dataset's `PackedBins`."""
 
     n_rows = INT
@@ -184,7 +184,7 @@ class Offer(Struct):
     is_constant = INT
 
 
-class Listing(Struct):
+class TileListing(Struct):
     """Some of a feature's candidates in the tile."""
 
     offer = INT
@@ -203,7 +203,7 @@ class Tile(Struct):
     cuts = to(np.int64)  # its name; see cuts.py
     gains = to(np.float64)
     spare = to(np.float64)  # [some, capacity], for the scorer
-    listings = to(Listing)
+    listings = to(TileListing)
     n_listings = INT
 
     n_live = INT
@@ -222,7 +222,7 @@ class Tile(Struct):
 class Scratch(Struct):
     """Sums and marks are all zero between uses."""
 
-    sums = ADDRESS  # a lane for each column of a group, and then room for any one column
+    sums = ADDRESS  # a lane for each column of a group, and then the sums of any one column
     marks = to(np.uint8)  # not 0 where a bin has rows
     coarse_marks = to(np.uint8)  # not 0 where some of a word of that column's marks are not
     occupied = to(np.uint32)
@@ -248,7 +248,7 @@ class Scratch(Struct):
     masses = to(np.int64)
 
 
-class Search(Struct):
+class NodeSearch(Struct):
     """A node's features in the order that breaks ties, and what each offers."""
 
     features = to(np.int64)
@@ -314,7 +314,7 @@ class Growing(Struct):
     root_weight = to(np.float64)
 
 
-class Steps(Struct):
+class StepAddresses(Struct):
     """Each is in the file of its job, under this name."""
 
     load = ADDRESS
@@ -359,9 +359,9 @@ class Steps(Struct):
 class Workspace(Struct):
     """One thread's. Up to `team`, every thread has the same."""
 
-    table = embedded(Table)
+    table = embedded(PackedTable)
     rules = embedded(Rules)
-    steps = embedded(Steps)
+    steps = embedded(StepAddresses)
     sample = embedded(Entries)  # `row`, `count` and `weight` by entry, where the sample has them; the rest by row
     entries = embedded(Entries)
     branch = to(np.uint8)  # by entry of the first buffer
@@ -371,7 +371,7 @@ class Workspace(Struct):
     board = embedded(Board)
     tile = embedded(Tile)
     scratch = embedded(Scratch)
-    search = embedded(Search)
+    search = embedded(NodeSearch)
     current = embedded(Open)
     stack = to(Open)
     n_open = INT

@@ -50,7 +50,7 @@ def _tally_group(work: Workspace, cargo: Cargo, node: Open, size: int, n_channel
 
 @step
 def tally_codes(work: Workspace, node: Open, first: int, count: int, are_chosen: int) -> int:
-    """Into the room for one column: `scratch.bins` of the entries from `first`, or the codes of the chosen ones."""
+    """Into the sums of one column: `scratch.bins` of the entries from `first`, or the codes of the chosen ones."""
     cargo = cargo_of(work, node)
     scratch, live_of = work.scratch, work.tile.live_of
     n_channels, rows_channel = work.tile.n_channels, live_rows_channel(work)

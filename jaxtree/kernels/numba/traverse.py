@@ -20,7 +20,7 @@ NODES_A_ROW = 16  # a tree with fewer is read into cache in order, which is far 
 # `feature` holds flags under the feature. `child` is the first child. A leaf sends every row to itself.
 STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np.int32)])
 MISSING_RIGHT, MASKED, IRREGULAR, FLAG_BITS = 1, 2, 4, 3
-# In a MASKED step, bit `code + 1` of the threshold is that level's branch. Higher codes than this count as this.
+# In a MASKED step, bit `code + 1` of the threshold is that category's branch. Higher codes than this count as this.
 LAST_CODE = 62
 
 

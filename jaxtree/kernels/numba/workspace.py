@@ -74,7 +74,7 @@ class Layout:
         self.has_steps = bool(bins.has_steps.any())
         self.most_bins = int(bins.missing.max()) + 1
         self.narrow_bin = bins.start[:-1][packed.storage == NARROW].astype(np.uint32)
-        self.table, self._holder = state.Table.memory(), Holder()
+        self.table, self._holder = state.PackedTable.memory(), Holder()
         self._holder.fill(
             self.table,
             n_rows=self.n_rows,
@@ -304,7 +304,7 @@ class Workspaces:
             cuts=aligned((capacity,), np.int64),
             gains=aligned((capacity,), np.float64),
             spare=aligned((ARGUMENTS + (0 if is_built_in else 2 * n_channels), capacity), np.float64),
-            listings=state.Listing.array(full_size + 4 * ORDERINGS),
+            listings=state.TileListing.array(full_size + 4 * ORDERINGS),
             channels=small[0],
             live_of=small[1],
             totals=small[2],

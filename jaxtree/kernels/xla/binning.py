@@ -11,7 +11,7 @@ from jaxtree.data.bins import Bins
 from jaxtree.data.matrices import DenseBins
 from jaxtree.data.steps import step_of
 from jaxtree.data.tables import Table
-from jaxtree.kernels.binning import Findings, Plan
+from jaxtree.kernels.binning import BinningPlan, Findings
 from jaxtree.kernels.xla.arrays import padded, take, to_keys
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import Block, block_height, blocks_of, in_float64, join_rows, put_on
@@ -46,10 +46,10 @@ class Edges(NamedTuple):
         return cls._make([*by_bin, start, missing, bins.lossless, bins.narrow, bins.wide, bins.stepped])
 
 
-class Binner:
+class XlaBinner:
     """See kernels/binning.py. A block is a NumPy array or a `Block`, and only its findings come to the host."""
 
-    def __init__(self, plan: Plan, device: jax.Device) -> None:
+    def __init__(self, plan: BinningPlan, device: jax.Device) -> None:
         _require_capacity(plan, device)
         self._device = device
         self._edges = put_on(device, Edges.of(plan.bins))
@@ -112,7 +112,7 @@ def _columns(matrix: Array, features: Array) -> Array:
     return matrix if len(features) == matrix.shape[1] else jnp.take(matrix, features, axis=1, mode="clip")
 
 
-def _require_capacity(plan: Plan, device: jax.Device) -> None:
+def _require_capacity(plan: BinningPlan, device: jax.Device) -> None:
     bins = plan.bins
     needed = HELD_AT_ONCE * plan.n_rows * (len(bins.narrow) + 4 * len(bins.wide) + len(bins.stepped))
     memory = device.memory_stats() or {}

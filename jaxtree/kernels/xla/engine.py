@@ -12,10 +12,10 @@ from jaxtree.data.matrices import NO_STEPS, DenseBins
 from jaxtree.kernels.interface import Grown, Sample, Splits, Task
 from jaxtree.kernels.xla import growth
 from jaxtree.kernels.xla.arrays import padded
-from jaxtree.kernels.xla.entries import LIFT, Rows
+from jaxtree.kernels.xla.entries import LIFT, DeviceRows
 from jaxtree.kernels.xla.growth import DeviceTree, State
 from jaxtree.kernels.xla.measure import unlifted
-from jaxtree.kernels.xla.plan import Capacity, Columns, make_plan
+from jaxtree.kernels.xla.plan import Capacity, ColumnLayout, make_plan
 from jaxtree.kernels.xla.sharding import MOST_ENTRIES, OWN, SHARED, Sharding
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
 from jaxtree.runtime.devices import is_local
@@ -56,7 +56,9 @@ class XlaEngine:
         if is_small:
             place = ~bins.side_by_side
             dense = _in_shared_shapes(dense, width)
-        self.columns = Columns(place, step_place, bins.missing, data.has_missing, height, width, len(devices), is_small)
+        self.columns = ColumnLayout(
+            place, step_place, bins.missing, data.has_missing, height, width, len(devices), is_small
+        )
         self.bins = DenseBins(*(self.sharding.put(matrix) if matrix.shape[1] else None for matrix in dense))
 
     def begin(self, task: Task, workers: Any = None) -> "XlaGrower":
@@ -72,13 +74,13 @@ class XlaGrower:
 
     def grow(self, samples: Sequence[Sample], on_nodes: Callable[[int], None] = lambda _: None) -> list[Grown]:
         target = self._task.target * LIFT if isinstance(self._task.objective, Mean | Means) else self._task.target
-        rows = Rows(self._engine.bins, self._engine.sharding.put(target))
+        rows = DeviceRows(self._engine.bins, self._engine.sharding.put(target))
         return [self._grow(rows, sample, on_nodes) for sample in samples]
 
     def leaf_of_row(self) -> np.ndarray:
         return self._engine.sharding.fetch(self._leaf_of_row)
 
-    def _grow(self, rows: Rows, sample: Sample, on_nodes: Callable[[int], None]) -> Grown:
+    def _grow(self, rows: DeviceRows, sample: Sample, on_nodes: Callable[[int], None]) -> Grown:
         """Shapes are fixed before the tree is known. The rare one that outgrows them starts again with larger ones."""
         columns = self._engine.columns
         levels_per_call = max(1, self._plan.strategy.call_cells // (columns.n_rows * columns.n_features))

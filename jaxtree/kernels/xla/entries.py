@@ -22,7 +22,7 @@ PIECE = 32  # neighbouring entries, which share the search for their node
 Carry = TypeVar("Carry")
 
 
-class Rows(NamedTuple):
+class DeviceRows(NamedTuple):
     bins: DenseBins  # with None for a matrix that has no columns
     target: Array  # labels, float64 targets × LIFT, or Newton's amounts
 
@@ -53,7 +53,7 @@ class Work(NamedTuple):
 
     plan: Plan
     facts: Facts
-    rows: Rows
+    rows: DeviceRows
     entries: Entries
 
     def bins(self, row: Array, feature: Array, is_wide: bool | None = None) -> Array:

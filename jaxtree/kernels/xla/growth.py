@@ -21,7 +21,7 @@ from jax import Array, lax
 from jaxtree.kernels.interface import NO_LEAF
 from jaxtree.kernels.xla import best_first
 from jaxtree.kernels.xla.arrays import put
-from jaxtree.kernels.xla.entries import Entries, Ranges, Rows, Work
+from jaxtree.kernels.xla.entries import DeviceRows, Entries, Ranges, Work
 from jaxtree.kernels.xla.level import Growth, Level, grow_batch
 from jaxtree.kernels.xla.measure import NO_TOTALS
 from jaxtree.kernels.xla.nodes import Categories, Legacy, Nodes, Tests
@@ -61,7 +61,13 @@ class DeviceTree(NamedTuple):
 
 
 def grow(
-    plan: Plan, facts: Facts, rows: Rows, is_sampled: Array, weight: Any = None, seed: Any = 0, scale: Scale = UNSCALED
+    plan: Plan,
+    facts: Facts,
+    rows: DeviceRows,
+    is_sampled: Array,
+    weight: Any = None,
+    seed: Any = 0,
+    scale: Scale = UNSCALED,
 ) -> tuple[DeviceTree, Array]:
     """A tree and each row's leaf, for a caller's own program. The plan's capacity must be enough."""
     facts, rows = jax.tree.map(jnp.asarray, (facts, rows))
@@ -88,7 +94,9 @@ def begin(plan: Plan, facts: Facts, is_sampled: Array, weight: Array | None) -> 
     return State(Own(entries, ranges), growth, zero, jnp.int64(0), is_admitted)
 
 
-def advance(plan: Plan, facts: Facts, rows: Rows, state: State, seed: Array, scale: Scale, stop_depth: Any) -> State:
+def advance(
+    plan: Plan, facts: Facts, rows: DeviceRows, state: State, seed: Array, scale: Scale, stop_depth: Any
+) -> State:
     """Grow the levels before `stop_depth`, unless the tree ends first or outgrows the plan's capacity."""
 
     def goes_on(state: State) -> Array:

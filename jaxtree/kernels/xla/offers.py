@@ -11,7 +11,7 @@ from jaxtree.data.steps import LAST_STEP, STEP_BITS
 from jaxtree.kernels.xla.arrays import put, take
 from jaxtree.kernels.xla.entries import Work
 from jaxtree.kernels.xla.plan import NO_FEATURE, Group
-from jaxtree.kernels.xla.tiles import Jobs, Kin, Request, sweep
+from jaxtree.kernels.xla.tiles import Jobs, Kin, TileRequest, sweep
 from jaxtree.split import sides
 from jaxtree.split.candidates import MISSING_ALONE, MULTIWAY, ORDERED, ZOOMED_BINS
 from jaxtree.split.offers import Candidates, Charges, Offers, Search, best_offers, extent, score_candidates
@@ -50,7 +50,7 @@ def no_offers(*shape: int) -> Array:
     return jnp.broadcast_to(np.array([-np.inf] + [0.0] * (len(Offers._fields) - 1)), (*shape, len(Offers._fields)))
 
 
-def bins_request(work: Work, group: Group, features: Array, is_wanted: Array, kin: Kin | None = None) -> Request:
+def bins_request(work: Work, group: Group, features: Array, is_wanted: Array, kin: Kin | None = None) -> TileRequest:
     """For the bins of some features, [nodes, width] or the same [1, width] for all."""
     features = jnp.where(features == NO_FEATURE, features[:, :1], features)
     missing = take(work.facts.missing, features) * (features != NO_FEATURE)
@@ -60,7 +60,7 @@ def bins_request(work: Work, group: Group, features: Array, is_wanted: Array, ki
             return work.bins(row.ravel(), features.T, group.is_wide).reshape(-1, *row.shape)
         return work.bins(row, jnp.moveaxis(take(features, node), -1, 0), group.is_wide)
 
-    return Request(group, is_wanted, missing.max() + 1, missing, read, kin)
+    return TileRequest(group, is_wanted, missing.max() + 1, missing, read, kin)
 
 
 def between_bins(
@@ -137,7 +137,7 @@ def _inside_bins(work: Work, batch: Batch, feature: Array, coarse: Offers, is_wa
         found = _offers(work, batch, group.search, node, take(feature, node)[:, None], cells, side)
         return put(table, node, pack(found)[:, 0])
 
-    request = Request(group, is_wanted, n_codes + 3, jnp.full((1, 1), n_codes + 2, jnp.int32), read)
+    request = TileRequest(group, is_wanted, n_codes + 3, jnp.full((1, 1), n_codes + 2, jnp.int32), read)
     found = unpack(sweep(work, batch.jobs, request, record, no_offers(len(feature)))[0])
     above = jnp.where(found.above == n_codes + 2, missing << STEP_BITS, origin + found.above)
     return found._replace(position=origin + found.position, above=above)

@@ -32,7 +32,7 @@ NODE_BYTES = 160  # at most, but for the sums
 ENTRY_BYTES = 128  # with the copies that partitioning makes
 
 
-class Columns(NamedTuple):
+class ColumnLayout(NamedTuple):
     """How a table is held. Each array is [features]."""
 
     place: np.ndarray  # the column of the narrow matrix, or `~column` of the wide one
@@ -113,7 +113,7 @@ class Plan(NamedTuple):
         return np.int32 if has_counts and self.capacity.entries * self.n_devices < 2**31 else np.int64
 
 
-def make_plan(task: Task, columns: Columns, strategy: Strategy, n_nodes: int | None = None) -> tuple[Plan, Facts]:
+def make_plan(task: Task, columns: ColumnLayout, strategy: Strategy, n_nodes: int | None = None) -> tuple[Plan, Facts]:
     """With `n_nodes=most_nodes(...)`, no tree of ordered features can outgrow the plan's capacity."""
     policy = task.policy
     groups, members = zip(*_groups(task, columns, strategy), strict=True)
@@ -149,7 +149,7 @@ def most_nodes(task: Task, n_rows: int) -> int:
     return min(2 * n_rows, 2 ** (min(limits.max_depth, 32) + 1), 4 * limits.max_leaves**2)
 
 
-def _groups(task: Task, columns: Columns, strategy: Strategy) -> list[tuple[Group, np.ndarray]]:
+def _groups(task: Task, columns: ColumnLayout, strategy: Strategy) -> list[tuple[Group, np.ndarray]]:
     """Each group with its members. Those of a tile have about as many bins as each other."""
     found = []
     for method, is_wide in sorted(set(zip(task.method.tolist(), (columns.place < 0).tolist(), strict=True))):
@@ -164,7 +164,7 @@ def _groups(task: Task, columns: Columns, strategy: Strategy) -> list[tuple[Grou
 
 
 def _tile_shape(
-    task: Task, columns: Columns, strategy: Strategy, search: Search, members: np.ndarray
+    task: Task, columns: ColumnLayout, strategy: Strategy, search: Search, members: np.ndarray
 ) -> tuple[int, int]:
     least = size_class(int(columns.missing[members].max()) + 1, LEAST_SLOTS, 4 if columns.is_small else 2)
     if columns.is_small:
@@ -180,14 +180,14 @@ def _tile_shape(
     return max(least, min(fitting, BATCH_SLOTS * strategy.batch_nodes)), width
 
 
-def _batch_nodes(groups: tuple[Group, ...], columns: Columns, strategy: Strategy, capacity: Capacity) -> int:
+def _batch_nodes(groups: tuple[Group, ...], columns: ColumnLayout, strategy: Strategy, capacity: Capacity) -> int:
     """An even number, and enough to fill the longest tile."""
     wanted = min(strategy.batch_nodes, strategy.batch_nodes * BATCH_PAIRS // columns.n_features)
     filling = max(group.n_slots for group in groups) // SLOTS_PER_NODE
     return size_class(min(filling if columns.is_small else max(wanted, filling), capacity.nodes // 2), 2, 2)
 
 
-def _capacity(task: Task, columns: Columns, spreads: bool, n_nodes: int | None) -> Capacity:
+def _capacity(task: Task, columns: ColumnLayout, spreads: bool, n_nodes: int | None) -> Capacity:
     n_rows = columns.n_rows * columns.n_devices
     if n_nodes is None:
         n_nodes = 2 * n_rows
@@ -198,7 +198,7 @@ def _capacity(task: Task, columns: Columns, spreads: bool, n_nodes: int | None) 
     return Capacity(n_nodes, n_categories, columns.n_rows * (2 if spreads else 1))
 
 
-def _facts(task: Task, columns: Columns, members: tuple[np.ndarray, ...]) -> Facts:
+def _facts(task: Task, columns: ColumnLayout, members: tuple[np.ndarray, ...]) -> Facts:
     def by_feature(values: Any, dtype: type, fill: int = 0) -> Any:
         return None if values is None else padded(np.asarray(values, dtype), columns.n_features, fill)
 

@@ -13,7 +13,7 @@ from jaxtree.kernels.xla.offers import Batch, between_bins, no_offers, refine, u
 from jaxtree.kernels.xla.plan import NO_FEATURE, NO_METHOD, Group
 from jaxtree.kernels.xla.tiles import NOT_KEPT, Kin
 from jaxtree.split.candidates import ORDERED, ZOOMED_BINS
-from jaxtree.split.choice import Roles, best_ratio, c45_best, first_best
+from jaxtree.split.choice import C45Roles, best_ratio, c45_best, first_best
 from jaxtree.split.offers import Offers
 from jaxtree.split.policy import Choice, draw
 
@@ -132,7 +132,7 @@ def _choose(
         feature = best_ratio(gain, offers.information, tolerance, turn)
     else:
         unit, weight = batch.context.unit[:, None], batch.context.weight[:, None]
-        roles = Roles.of(facts.method == ORDERED, facts.method > ORDERED, facts.missing, root_weight)
+        roles = C45Roles.of(facts.method == ORDERED, facts.method > ORDERED, facts.missing, root_weight)
         feature, is_taken = c45_best(gain * unit, offers.information * unit, offers.n_allowed, weight, roles)
     chosen = jnp.arange(len(table)), feature
     is_taken &= take(is_wanted, *chosen)

@@ -42,7 +42,7 @@ class Kin(NamedTuple):
     parent: Array  # only for a node whose histogram is its parent's less its sibling's
 
 
-class Request(NamedTuple):
+class TileRequest(NamedTuple):
     """Which histograms to make."""
 
     group: Group
@@ -56,7 +56,7 @@ class Request(NamedTuple):
 def sweep(
     work: Work,
     jobs: Jobs,
-    request: Request,
+    request: TileRequest,
     visit: Callable[[Carry, Array, Cells], Carry],
     carry: Carry,
     store: Any = None,
@@ -95,7 +95,7 @@ def sweep(
     return lax.while_loop(lambda state: state[0] < ends[-1], next_tile, (jnp.int64(0), carry, store))[1:]
 
 
-def _lay_out(work: Work, jobs: Jobs, request: Request) -> tuple[Array, Array]:
+def _lay_out(work: Work, jobs: Jobs, request: TileRequest) -> tuple[Array, Array]:
     """How many slots each node gets, and whether they are by rank. The last is free but for missing values."""
     is_wanted = request.is_wanted
     is_ranked = jobs.rows < request.n_bins // RANKED_SHARE
@@ -116,7 +116,7 @@ def _without_parting(node: Array, count: Array, kin: Kin) -> Array:
     return count - (is_paired & (last % 2 == 0))
 
 
-def _add_by_bin(work: Work, jobs: Jobs, request: Request, node: Array, runs: Runs, is_read: Array) -> Array:
+def _add_by_bin(work: Work, jobs: Jobs, request: TileRequest, node: Array, runs: Runs, is_read: Array) -> Array:
     """[width, slots, channels], on this device."""
     group = request.group
     ranges = Ranges(take(jobs.ranges.start, node), jnp.where(is_read, take(jobs.ranges.size, node), 0))
@@ -139,7 +139,7 @@ def _add_by_bin(work: Work, jobs: Jobs, request: Request, node: Array, runs: Run
 
 
 def _add_by_rank(
-    work: Work, jobs: Jobs, request: Request, node: Array, runs: Runs, ranked: Array, sums: Array, bins: Array
+    work: Work, jobs: Jobs, request: TileRequest, node: Array, runs: Runs, ranked: Array, sums: Array, bins: Array
 ) -> tuple[Array, Array]:
     """Add the nodes that are `ranked` to a tile's sums and bins."""
     own = runs.spread(node)

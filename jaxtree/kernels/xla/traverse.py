@@ -19,7 +19,7 @@ LANES = 1 << 20  # pairs of a row and a tree that take each step together
 MOST_TREES_TOGETHER = 64
 
 
-class Nodes(NamedTuple):
+class JoinedNodes(NamedTuple):
     """The nodes of all the trees in turn, as in tree.py. There may be padding after them."""
 
     roots: Any  # [trees]
@@ -39,7 +39,7 @@ class Nodes(NamedTuple):
     @classmethod
     def of(
         cls, trees: list[Tree], outputs: list[np.ndarray], dtype: np.dtype, capacity: Callable[[int], int] = int
-    ) -> "Nodes":
+    ) -> "JoinedNodes":
         """For rows of this type. Arrays are padded to the `capacity` of their length."""
 
         def joined(name: str) -> np.ndarray:
@@ -75,7 +75,7 @@ class Sums(NamedTuple):
         return cls(ensemble.start.astype(dtype), ensemble.slots.astype(np.int32), np.array(ensemble.divisor, dtype))
 
 
-def walk(nodes: Nodes, roots: Array, block: Array) -> tuple[Array, Array]:
+def walk(nodes: JoinedNodes, roots: Array, block: Array) -> tuple[Array, Array]:
     """[rows, roots]: the node at which each row stops, and whether it stops to be spread."""
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -88,7 +88,7 @@ def walk(nodes: Nodes, roots: Array, block: Array) -> tuple[Array, Array]:
     return node, branch == SPREAD
 
 
-def raw_scores(nodes: Nodes, sums: Sums, block: Array) -> Array:
+def raw_scores(nodes: JoinedNodes, sums: Sums, block: Array) -> Array:
     """[rows, scores]. Trees are walked a group at a time, and added one at a time in the host's order."""
     n_trees = len(nodes.roots)
     n_groups = -(-n_trees // int(np.clip(LANES // max(len(block), 1), 1, MOST_TREES_TOGETHER)))
@@ -113,7 +113,7 @@ def raw_scores(nodes: Nodes, sums: Sums, block: Array) -> Array:
     return totals / lax.optimization_barrier(jnp.full_like(totals, sums.divisor))
 
 
-def _branch(nodes: Nodes, node: Array, block: Array) -> Array:
+def _branch(nodes: JoinedNodes, node: Array, block: Array) -> Array:
     kind = take(nodes.kind, node)
     unseen = take(nodes.unseen_branch, node)
     value = jnp.take_along_axis(block, take(nodes.feature, node), axis=1, mode="clip")
@@ -126,7 +126,7 @@ def _branch(nodes: Nodes, node: Array, block: Array) -> Array:
     return jnp.where(kind == LEAF, STAY, branch)
 
 
-def _category_branch(nodes: Nodes, node: Array, code: Array, unseen: Array) -> Array:
+def _category_branch(nodes: JoinedNodes, node: Array, code: Array, unseen: Array) -> Array:
     end = take(nodes.category_end, node)
 
     def advance(at: Array, stride: Array) -> tuple[Array, None]:

@@ -10,11 +10,11 @@ from jaxtree import ragged
 from jaxtree.data.bins import Bins
 from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins
 from jaxtree.data.tables import BLOCK_CELLS, SparseMatrix, Stored, Table
-from jaxtree.kernels.binning import Listing, Plan
+from jaxtree.kernels.binning import BinningPlan, Listing
 from jaxtree.kernels.numba.binning import entries
 from jaxtree.kernels.numba.binning.coding import codebook, codes_of
 from jaxtree.kernels.numba.binning.dense import RUN, Bench, bin_narrow, bin_wide
-from jaxtree.kernels.numba.binning.entries import UNSEEN, Entries, Shelves
+from jaxtree.kernels.numba.binning.entries import UNSEEN, Shelves, SparseEntries
 from jaxtree.kernels.numba.binning.grids import Grids
 from jaxtree.kernels.numba.binning.vectors import to_rows
 from jaxtree.kernels.numba.blocks import flatten
@@ -29,25 +29,25 @@ NO_VALUES = np.empty(0)
 _threads_own = threading.local()
 
 
-class Part(NamedTuple):
+class Pending(NamedTuple):
     """The entries of a block that wait for the end: those of sparse columns, and those that are UNSEEN."""
 
     rows: slice
-    coded: Entries
+    coded: SparseEntries
     unseen: np.ndarray  # the raw values of the latter
 
 
-class Binner:
+class NumbaBinner:
     """See kernels/binning.py. It can `mend`, so that rare values seldom cost a second reading."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: BinningPlan) -> None:
         self._workers = plan.workers
         self._common = plan.common
         self._packed = packed = PackedBins.blank(plan.bins, plan.n_rows, plan.is_sparse)
         self._is_wide = packed.storage == WIDE
         self._is_sparse = packed.storage == SPARSE
         self._sparse = np.flatnonzero(self._is_sparse).astype(np.int32)
-        self._parts: list[Part] = []
+        self._parts: list[Pending] = []
         self._adopt(plan.bins)
         self._narrow = Grids.of(self._book, np.flatnonzero(packed.storage == NARROW), is_narrow=True)
         self._wide = Grids.of(self._book, np.flatnonzero(self._is_wide), is_narrow=False)
@@ -70,14 +70,14 @@ class Binner:
         if isinstance(block, Stored):
             raw = self._bin_stored(block, rows, has_missing)
         else:
-            raw = self._bin_dense(block, self._features, rows, has_missing, _room(block.size, block.dtype), 0)
+            raw = self._bin_dense(block, self._features, rows, has_missing, _empty_entries(block.size, block.dtype), 0)
         if not len(raw.row) and not len(self._sparse):
             return Listing(has_missing, NO_FEATURES, NO_VALUES)
         codes, n_unseen = codes_of(self._book, raw.feature, raw.value, has_missing)
         unseen = np.flatnonzero(codes == UNSEEN) if n_unseen else np.empty(0, np.int64)
         listing = Listing(has_missing, raw.feature[unseen], raw.value[unseen])
         coded = self._shelve(raw._replace(value=codes))
-        self._parts.append(Part(rows, Entries(*(array.copy() for array in coded)), listing.values))
+        self._parts.append(Pending(rows, SparseEntries(*(array.copy() for array in coded)), listing.values))
         return listing
 
     def mend(self, bins: Bins) -> bool:
@@ -119,16 +119,22 @@ class Binner:
         if len(self._sparse):
             packed.common[self._sparse], _ = codes_of(self._book, self._sparse, self._common[self._sparse])
 
-    def _bin_stored(self, block: Stored, rows: slice, has_missing: np.ndarray) -> Entries:
+    def _bin_stored(self, block: Stored, rows: slice, has_missing: np.ndarray) -> SparseEntries:
         """Only the columns that are to be stored densely are filled in with their zeros."""
         columns = np.zeros((len(self._dense), rows.stop - rows.start), block.data.dtype)
-        raw = _room(len(block.data) + columns.size, block.data.dtype)
+        raw = _empty_entries(len(block.data) + columns.size, block.data.dtype)
         n_listed = entries.separate(*map(frozen, block), rows.start, self._column_of, columns, raw)
         return self._bin_dense(columns.T, self._dense, rows, has_missing, raw, n_listed)
 
     def _bin_dense(
-        self, block: np.ndarray, features: np.ndarray, rows: slice, has_missing: np.ndarray, raw: Entries, n_listed: int
-    ) -> Entries:
+        self,
+        block: np.ndarray,
+        features: np.ndarray,
+        rows: slice,
+        has_missing: np.ndarray,
+        raw: SparseEntries,
+        n_listed: int,
+    ) -> SparseEntries:
         """Gives the first `n_listed` entries of `raw`, and those that the block adds."""
         packed = self._packed
         given = *flatten(block), rows.start, features, self._is_wide
@@ -139,7 +145,7 @@ class Binner:
             n_listed = bin_wide(*given, packed.place, self._book, self._wide, packed.wide, *found, n_listed)
         return _first(raw, n_listed)
 
-    def _shelve(self, coded: Entries) -> Entries:
+    def _shelve(self, coded: SparseEntries) -> SparseEntries:
         return _first(coded, entries.shelve(coded, self._shelves))
 
     def _mend_column(self, feature: int, codes: np.ndarray) -> None:
@@ -147,18 +153,18 @@ class Binner:
         steps = packed.steps[packed.step_place[feature]] if self._bins.has_steps[feature] else np.empty(0, np.uint8)
         entries.recode_column(packed.by_column[packed.place[feature]], steps, codes)
 
-    def _mend_part(self, first_code: np.ndarray, codes: np.ndarray, part: Part) -> Part:
+    def _mend_part(self, first_code: np.ndarray, codes: np.ndarray, part: Pending) -> Pending:
         coded = part.coded
         entries.recode_entries(coded, first_code, codes)
         if len(part.unseen):
             unseen = np.flatnonzero(coded.value == UNSEEN)
             coded.value[unseen], _ = codes_of(self._book, coded.feature[unseen], part.unseen)
-        return Part(part.rows, self._shelve(coded), NO_VALUES)
+        return Pending(part.rows, self._shelve(coded), NO_VALUES)
 
     def _with_sparse(self) -> PackedBins:
         parts = sorted(self._parts, key=lambda part: part.rows.start)
         offsets = ragged.offsets(np.array([len(part.coded.row) for part in parts], np.int64)).tolist()
-        packed = self._packed.with_room_for(offsets[-1])
+        packed = self._packed.with_capacity(offsets[-1])
 
         def store(index: int) -> None:
             rows, coded, _ = parts[index]
@@ -178,10 +184,10 @@ def _bench(dtype: np.dtype) -> Bench:
     return benches[dtype.char]
 
 
-def _room(capacity: int, dtype: np.dtype) -> Entries:
+def _empty_entries(capacity: int, dtype: np.dtype) -> SparseEntries:
     """Only the pages that are written take memory."""
-    return Entries(np.empty(capacity, np.uint32), np.empty(capacity, np.int32), np.empty(capacity, dtype))
+    return SparseEntries(np.empty(capacity, np.uint32), np.empty(capacity, np.int32), np.empty(capacity, dtype))
 
 
-def _first(listed: Entries, count: int) -> Entries:
-    return Entries(listed.row[:count], listed.feature[:count], listed.value[:count])
+def _first(listed: SparseEntries, count: int) -> SparseEntries:
+    return SparseEntries(listed.row[:count], listed.feature[:count], listed.value[:count])

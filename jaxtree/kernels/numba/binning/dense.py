@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree.data.steps import step_of
-from jaxtree.kernels.numba.binning.entries import Codebook, Entries, Shelves, search
+from jaxtree.kernels.numba.binning.entries import Codebook, Shelves, SparseEntries, search
 from jaxtree.kernels.numba.binning.grids import CROWDED, FINE_BITS, LAST_FINE, SQUARES, Grids, position_of, shape_of
 from jaxtree.kernels.numba.binning.vectors import copy_pair, list_marked, transpose
 from jaxtree.kernels.numba.intrinsics import Pointer, pointer, prefetch
@@ -49,7 +49,7 @@ class Bench(NamedTuple):
 def bin_narrow(
     block: np.ndarray, row_step: int, column_step: int, first_row: int, features: np.ndarray, is_wide: np.ndarray,
     common: np.ndarray, book: Codebook, grids: Grids, shelves: Shelves, bench: Bench,
-    has_missing: np.ndarray, raw: Entries, n_listed: int,
+    has_missing: np.ndarray, raw: SparseEntries, n_listed: int,
 ) -> int:  # fmt: skip
     """The block's narrow and sparse columns. `raw` has `n_listed` entries; gives how many it has afterwards."""
     n_columns = len(features)
@@ -84,7 +84,7 @@ def bin_narrow(
 def bin_wide(
     block: np.ndarray, row_step: int, column_step: int, first_row: int, features: np.ndarray, is_wide: np.ndarray,
     place: np.ndarray, book: Codebook, grids: Grids, wide: np.ndarray, bench: Bench,
-    has_missing: np.ndarray, raw: Entries, n_listed: int,
+    has_missing: np.ndarray, raw: SparseEntries, n_listed: int,
 ) -> int:  # fmt: skip
     """Likewise its wide columns, each to its end, since the edges of all would not stay in cache."""
     n_rows = len(block) // len(features)
@@ -116,7 +116,9 @@ def _flags(is_missing: bool, is_marked: bool) -> np.uint8:
 
 
 @helper
-def _list(values: Pointer, count: int, feature: int, first_row: int, bench: Bench, raw: Entries, n_listed: int) -> int:
+def _list(
+    values: Pointer, count: int, feature: int, first_row: int, bench: Bench, raw: SparseEntries, n_listed: int
+) -> int:
     marked = pointer(bench.found, 0)
     n_marked = list_marked(pointer(bench.marks, 0), count, marked)
     rows = pointer(raw.row, n_listed)

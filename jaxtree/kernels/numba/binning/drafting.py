@@ -9,7 +9,7 @@ import numpy as np
 from jaxtree import ragged
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import EVERY, SparseMatrix, Table
-from jaxtree.kernels.numba.binning.tallies import SHORT, Draft, Tally, group, pick, redraft, sort_short
+from jaxtree.kernels.numba.binning.tallies import SHORT, DraftBins, Tally, group, pick, redraft, sort_short
 from jaxtree.kernels.numba.blocks import flatten
 from jaxtree.runtime.memory import require_memory
 from jaxtree.runtime.threads import Workers
@@ -33,21 +33,21 @@ class Drafter:
         self._limits = np.where(self._is_nominal, NO_LIMIT, limit or NO_LIMIT)
         self._workers = workers
 
-    def draft(self, sample: Table) -> Draft:
+    def draft(self, sample: Table) -> DraftBins:
         return self._draft_sparse(sample) if isinstance(sample, SparseMatrix) else self._draft_dense(sample)
 
-    def including(self, draft: Draft, features: np.ndarray, values: np.ndarray) -> Draft:
+    def including(self, draft: DraftBins, features: np.ndarray, values: np.ndarray) -> DraftBins:
         """With these values from outside the sample, which may repeat and may be in it."""
         return self._add(draft, *_by_feature(features, values, len(self._limits)), is_sample=False)
 
-    def _draft_sparse(self, sample: SparseMatrix) -> Draft:
+    def _draft_sparse(self, sample: SparseMatrix) -> DraftBins:
         """Each column starts with its zeros."""
         stored = sample.stored(EVERY)
         bounds, ordered = _by_feature(stored.indices, stored.data, sample.shape[1])
         n_zeros = len(sample) - np.diff(bounds)
         return self._add(_blank(n_zeros > 0, n_zeros), bounds, ordered, is_sample=True)
 
-    def _draft_dense(self, sample: Table) -> Draft:
+    def _draft_dense(self, sample: Table) -> DraftBins:
         """A nominal column starts with a bin for each category."""
         schema = self._schema
         blank = _blank(schema.n_categories * self._is_nominal, 0)
@@ -65,13 +65,13 @@ class Drafter:
         return self._add(blank, bounds, ordered, is_sample=True, breaks=(np.flatnonzero(np.diff(is_thin)) + 1).tolist())
 
     def _add(
-        self, old: Draft, bounds: np.ndarray, ordered: Sorted, is_sample: bool, breaks: Sequence[int] = ()
-    ) -> Draft:
+        self, old: DraftBins, bounds: np.ndarray, ordered: Sorted, is_sample: bool, breaks: Sequence[int] = ()
+    ) -> DraftBins:
         """`bounds` counts the values of all the features before each. No range of features spans one of `breaks`."""
         sizes = bounds + old.start
         most = sizes[1:] - sizes[:-1]  # bins that each column may come to, with the missing one
 
-        def add(chosen: slice) -> Draft:
+        def add(chosen: slice) -> DraftBins:
             capacity = int(np.minimum(most[chosen], self._limits[chosen] + 1).sum())
             require_memory(BYTES_PER_BIN * capacity, f"Up to {capacity:,} bins", FEWER_BINS)
             new = _empty(chosen.stop - chosen.start, capacity)
@@ -83,17 +83,17 @@ class Drafter:
         return _joined(self._workers.map(add, _ranges(sizes, self._workers.count, breaks)))
 
 
-def _blank(n_bins: np.ndarray, n_zeros: np.ndarray | int) -> Draft:
+def _blank(n_bins: np.ndarray, n_zeros: np.ndarray | int) -> DraftBins:
     """Each column has the values from 0 up to its `n_bins`."""
     start = ragged.offsets(n_bins + 1)
     upper = np.arange(float(start[-1])) - start[:-1].repeat(n_bins + 1)
     count = np.zeros(len(upper), np.uint32)
     count[start[:-1]] = n_zeros
-    return Draft(upper, start, np.ones(len(n_bins), bool), count, np.zeros(len(n_bins)), np.ones(len(n_bins)))
+    return DraftBins(upper, start, np.ones(len(n_bins), bool), count, np.zeros(len(n_bins)), np.ones(len(n_bins)))
 
 
-def _empty(n_features: int, capacity: int) -> Draft:
-    return Draft(
+def _empty(n_features: int, capacity: int) -> DraftBins:
+    return DraftBins(
         upper=np.empty(capacity),
         start=np.empty(n_features + 1, np.int64),
         lossless=np.empty(n_features, bool),
@@ -112,13 +112,13 @@ def _ranges(sizes: np.ndarray, threads: int, breaks: Sequence[int]) -> list[slic
     return [slice(*pair) for pair in pairwise(sorted(ends))]
 
 
-def _joined(parts: Sequence[Draft]) -> Draft:
+def _joined(parts: Sequence[DraftBins]) -> DraftBins:
     if len(parts) == 1:
         return parts[0]
     n_bins = sum(len(part.upper) for part in parts)
     require_memory(BYTES_PER_BIN * n_bins, f"{n_bins:,} bins", FEWER_BINS)
     start = ragged.offsets(np.concatenate([np.diff(part.start) for part in parts]))
-    return Draft(*map(np.concatenate, zip(*parts, strict=True)))._replace(start=start)
+    return DraftBins(*map(np.concatenate, zip(*parts, strict=True)))._replace(start=start)
 
 
 def _sorted_columns(sample: Table, chosen: slice) -> tuple[np.ndarray, np.ndarray]:

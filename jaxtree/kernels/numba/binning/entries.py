@@ -37,7 +37,7 @@ class Shelves(NamedTuple):
     steps: np.ndarray
 
 
-class Entries(NamedTuple):
+class SparseEntries(NamedTuple):
     """Those of a row's sparse columns come in the order of the features."""
 
     row: np.ndarray  # uint32
@@ -100,7 +100,7 @@ def encode(
 
 
 @kernel
-def shelve(coded: Entries, shelves: Shelves) -> int:
+def shelve(coded: SparseEntries, shelves: Shelves) -> int:
     """Write the entries of narrow columns where they belong, and drop those that have a sparse column's common code.
 
     The others, which are sparse or UNSEEN, move to the front. Gives their number.
@@ -124,7 +124,7 @@ def shelve(coded: Entries, shelves: Shelves) -> int:
 
 
 @kernel
-def recode_entries(coded: Entries, first_code: np.ndarray, codes: np.ndarray) -> None:
+def recode_entries(coded: SparseEntries, first_code: np.ndarray, codes: np.ndarray) -> None:
     """Bin `b` of a feature becomes `codes[first_code[feature] + b]`, unless its `first_code` is negative."""
     for at in range(len(coded.row)):
         first = first_code[np.uint32(coded.feature[at])]
@@ -145,7 +145,7 @@ def recode_column(bins: np.ndarray, steps: np.ndarray, codes: np.ndarray) -> Non
 
 @kernel
 def sort_by_row(
-    coded: Entries, first_row: int, stop_row: int, offset: int, book: Codebook,
+    coded: SparseEntries, first_row: int, stop_row: int, offset: int, book: Codebook,
     row_start: np.ndarray, sparse_bin: np.ndarray, sparse_step: np.ndarray,
 ) -> None:  # fmt: skip
     """Store the entries of a range of rows from `offset` on, as `PackedBins` holds them."""
@@ -175,7 +175,7 @@ def _find_starts(rows: np.ndarray, first_row: int, stop_row: int, offset: int, s
 @kernel
 def separate(
     row_start: np.ndarray, features: np.ndarray, values: np.ndarray, first_row: int, column_of: np.ndarray,
-    columns: np.ndarray, raw: Entries,
+    columns: np.ndarray, raw: SparseEntries,
 ) -> int:  # fmt: skip
     """Of a block in CSR form: write to `columns` the values whose feature has one, and list the others."""
     n_listed = np.uint64(0)

@@ -13,7 +13,7 @@ LEAP = 32  # equal values that are passed over at once
 SHORT = 64  # values that are sorted sooner by insertion than by a call of NumPy
 
 
-class Draft(NamedTuple):
+class DraftBins(NamedTuple):
     """Bins, and what the sample showed. A row outside the sample may yet add a value to a lossless column."""
 
     upper: np.ndarray  # these three as in `Bins`
@@ -71,8 +71,8 @@ def sort_short(values: np.ndarray, bounds: np.ndarray) -> None:
 
 @kernel
 def redraft(
-    old: Draft, first: int, ordered: np.ndarray, bounds: np.ndarray, is_sample: bool, limits: np.ndarray,
-    tally: Tally, new: Draft,
+    old: DraftBins, first: int, ordered: np.ndarray, bounds: np.ndarray, is_sample: bool, limits: np.ndarray,
+    tally: Tally, new: DraftBins,
 ) -> None:  # fmt: skip
     """Add sorted values to the columns from `first` on. Outside the sample, a value counts once and only if new."""
     values = pointer(tally.values, 0)

@@ -22,14 +22,14 @@ def learn_schema(
 ) -> tuple[Schema, Stream]:
     """One pass, and another over columns that need an origin. The stream holds the sample of all processes ready."""
     forced = frames.nominal_names(categorical_features, list(X.names))
-    evidence, sample = _survey(X, forced, sampled_rows(X.shape[0], limit, processes), workers)
-    schema = Inquiry(forced, guarded, processes, unite).schema(evidence, partial(_survey_in_full, X), named=True)
+    evidence, sample = _examine(X, forced, sampled_rows(X.shape[0], limit, processes), workers)
+    schema = Inquiry(forced, guarded, processes, unite).schema(evidence, partial(_examine_in_full, X), named=True)
     blocks = [frames.follow_schema(rows, schema, True, 1).read(EVERY) for rows in sample]
     joined = np.concatenate([block for theirs in processes.gather(blocks) for block in theirs])
     return schema, _Encoded(X, schema, Matrix(joined), workers)
 
 
-def _survey(
+def _examine(
     X: Batches, forced: set[str], sampled: Rows, workers: Workers
 ) -> tuple[dict[str, Evidence], list[pd.DataFrame]]:
     """The evidence of each column, and the sampled rows as they were read."""
@@ -55,7 +55,7 @@ def _evidence(part: Part, sample: pd.DataFrame, forced: set[str], name: str) -> 
     return Evidence.of(name, contents.from_arrow(part.column(name)), name in forced)
 
 
-def _survey_in_full(X: Batches, names: list[str]) -> dict[str, Evidence]:
+def _examine_in_full(X: Batches, names: list[str]) -> dict[str, Evidence]:
     evidence = {name: Evidence() for name in names}
     for part in X.parts(names):
         for name, values in part.frame().items():
