@@ -11,9 +11,10 @@ from jaxtree.data.dataset import BinnedDataset
 from jaxtree.hashing import mix
 from jaxtree.kernels.interface import NO_LEAF, Grown, Sample, Splits, Task
 from jaxtree.kernels.numba import growth, linking, results, state
+from jaxtree.kernels.numba.layout import Holder, Layout
 from jaxtree.kernels.numba.structs import Step
 from jaxtree.kernels.numba.team import OUT_OF_CATEGORIES, OUT_OF_NODES, OUT_OF_SPILL, OUT_OF_STACK, STOPPED
-from jaxtree.kernels.numba.workspace import GROWTH, Holder, Layout, Workspaces
+from jaxtree.kernels.numba.workspace import GROWTH, Workspaces
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.objectives import Totals
 from jaxtree.split.scales import ORPHAN

@@ -1,4 +1,4 @@
-"""All that a thread works on while a tree grows. workspace.py allocates it.
+"""All that a thread works on while a tree grows. workspace.py and scratch.py allocate it.
 
 A node's entries lie together, by ascending row. There are two buffers of them, and a split moves them to the same
 place in the other. So a subtree owns its stretch of both, and any thread can grow it alone.

@@ -1,4 +1,4 @@
-"""The memory of a task on the CPU; state.py says what each part is for.
+"""The memory that the threads of a task share, and a workspace for each that points to it; see state.py.
 
 Most arrays are sized for the worst case. A page that is never touched costs nothing.
 """
@@ -9,21 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.data.bins import Bins
-from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins
+from jaxtree.data.matrices import NARROW
 from jaxtree.kernels.interface import Task
 from jaxtree.kernels.numba import linking, state
 from jaxtree.kernels.numba.entries import LONG_SUMS
-from jaxtree.kernels.numba.inside import ZOOMED_CODES
 from jaxtree.kernels.numba.intrinsics import MARKS
-from jaxtree.kernels.numba.ordering import RADIX
+from jaxtree.kernels.numba.layout import Holder, Layout
+from jaxtree.kernels.numba.scratch import make_scratch, make_search, make_tile
 from jaxtree.kernels.numba.search import NODE_BLOCK
-from jaxtree.kernels.numba.state import CHUNK, COUNT, GROUP, HELD_ADDENDS, LABEL, PIECE, TARGET, WEIGHT
-from jaxtree.kernels.numba.tallies import COLUMN_START
+from jaxtree.kernels.numba.state import COUNT, LABEL, TARGET, WEIGHT
 from jaxtree.kernels.numba.team import LINE, OUT_OF_CATEGORIES, OUT_OF_NODES, OUT_OF_SPILL, OUT_OF_STACK
-from jaxtree.kernels.numba.user import ARGUMENTS, MANY
 from jaxtree.runtime.memory import aligned, require_memory
-from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, MULTIWAY, ORDERED, ORDERINGS
+from jaxtree.split.candidates import MULTIWAY, ORDERED
 from jaxtree.split.criteria import ENTROPY, GINI, SQUARED_ERROR
 from jaxtree.split.objectives import Classes, Means, Newton, Ranks, Weighting
 from jaxtree.split.policy import Choice
@@ -31,7 +28,6 @@ from jaxtree.split.policy import Choice
 HISTOGRAM_BYTES = 256 << 20  # for all that are kept
 STRIPE_BYTES = 256 << 10
 FEWEST_HISTOGRAM_ROWS = 64
-FULL_TILE = 256  # candidates: enough to fill the vectors, and few enough to stay in the first cache
 FIRST_BYTES = 2 << 30  # the most that is set aside for nodes before a tree has shown that it needs more
 GROWTH = 4  # of a capacity that has run out
 
@@ -50,60 +46,6 @@ CARRIED = {
 COUNTERS = "failure", "holders", "idle", "lock", "n_queued", "n_free"
 
 
-class Holder:
-    """Keeps alive the arrays whose addresses are in some structs."""
-
-    def __init__(self) -> None:
-        self.arrays: list[np.ndarray] = []
-
-    def fill(self, struct: Any, **fields: Any) -> None:
-        for name, value in fields.items():
-            if isinstance(value, np.ndarray):
-                self.arrays.append(value)
-                value = value.ctypes.data
-            setattr(struct, name, value)
-
-
-class Layout:
-    """What every task on a dataset shares."""
-
-    def __init__(self, packed: PackedBins, bins: Bins, has_missing: bool) -> None:
-        self.packed, self.bins, self.has_missing = packed, bins, has_missing
-        self.n_rows, self.n_features = len(packed.by_row), len(bins.lossless)
-        self.storages = set(np.flatnonzero(np.bincount(packed.storage)).tolist())
-        self.has_steps = bool(bins.has_steps.any())
-        self.most_bins = int(bins.missing.max()) + 1
-        self.narrow_bin = bins.start[:-1][packed.storage == NARROW].astype(np.uint32)
-        self.table, self._holder = state.PackedTable.memory(), Holder()
-        self._holder.fill(
-            self.table,
-            n_rows=self.n_rows,
-            n_features=self.n_features,
-            first_bin=np.ascontiguousarray(bins.start),
-            has_steps=bins.has_steps,
-            n_narrow=len(self.narrow_bin),
-            narrow_bin=self.narrow_bin,
-            **{name: getattr(packed, name) for name in ("storage", "place", "by_row", "by_column")},
-        )
-        if self.has_steps:
-            self._holder.fill(self.table, step_place=packed.step_place, steps=packed.steps)
-        if WIDE in self.storages:
-            wide = {"wide_shorts": packed.wide, "wide_words": packed.wide, "wide_bytes": packed.wide.itemsize}
-            self._holder.fill(
-                self.table, n_wide=len(packed.wide), wide_feature=np.flatnonzero(packed.storage == WIDE), **wide
-            )
-        if SPARSE in self.storages:
-            stored = {name: getattr(packed, name) for name in ("common", "row_start", "sparse_bin", "sparse_step")}
-            feature_of_bin = np.arange(self.n_features, dtype=np.uint32).repeat(bins.missing + 1)
-            self._holder.fill(self.table, feature_of_bin=feature_of_bin, **stored)
-        self.table.values_a_row = max(1, round(self.values_a_row))
-
-    @property
-    def values_a_row(self) -> float:
-        """A stored value takes about twice as long to tally as a dense one."""
-        return self.table.n_narrow + self.table.n_wide + 2 * len(self.packed.sparse_bin) / self.n_rows
-
-
 class Workspaces:
     """One for each thread. `growth` multiplies each capacity that has run out, by its reason."""
 
@@ -114,7 +56,7 @@ class Workspaces:
         self._holder = Holder()
         self.variant = linking.variant_for(task.objective)
         self._sum_type = np.dtype(np.int64 if self.variant & LONG_SUMS else np.uint32)
-        self._histogram_size = int(layout.bins.start[-1]) * task.objective.n_channels
+        self._histogram_size = layout.n_bins * task.objective.n_channels
         spreads = task.policy.choice is Choice.C45 and layout.has_missing
         self._spill = 4 * layout.n_rows * growth[OUT_OF_SPILL] * spreads
         self._node_bytes = ctypes.sizeof(state.Node.memory) + 8 * task.objective.n_channels
@@ -258,9 +200,8 @@ class Workspaces:
         self._holder.arrays.append(memory)
         self.histograms = memory.ctypes.data + stride * np.arange(count)[::-1]
         self.free = self.histograms.copy()
-        n_bytes = np.diff(layout.bins.start)[layout.packed.storage == NARROW].cumsum() * (
-            stride // layout.bins.start[-1]
-        )
+        narrow_widths = np.diff(layout.bins.start)[layout.packed.storage == NARROW]
+        n_bytes = narrow_widths.cumsum() * (stride // layout.bins.start[-1])
         stripes = np.append(np.flatnonzero(np.diff((n_bytes - 1) // STRIPE_BYTES, prepend=-1)), len(n_bytes))
         self._holder.fill(team, free=self.free, histogram_size=size, stripes=stripes, n_stripes=len(stripes) - 1)
 
@@ -268,9 +209,10 @@ class Workspaces:
         work = state.Workspace.memory.from_buffer_copy(shared)
         is_open, next_piece, guests, lock = self._boards[:, thread]
         self._holder.fill(work.board, is_open=is_open, next_piece=next_piece, guests=guests, lock=lock)
-        self._make_tile(work.tile)
-        self._make_scratch(work.scratch)
-        self._make_search(work.search)
+        shares_histograms = len(self.histograms) > 0 and self._n_threads > 1
+        make_tile(work.tile, self._holder, self._layout, self._task)
+        make_scratch(work.scratch, self._holder, self._layout, self._task, self._sum_type, shares_histograms)
+        make_search(work.search, self._holder, self._layout, self._task)
         policy = self._task.policy
         n_open = min(self._most_nodes(), 2 * policy.limits.max_leaves) if policy.is_best_first else 0
         n_open = (n_open + 128 + self._branches) * self._growth[OUT_OF_STACK]
@@ -284,76 +226,3 @@ class Workspaces:
             spill_stop=spill_start + self._spill,
         )
         return work
-
-    def _make_tile(self, tile: Any) -> None:
-        task, layout, n_channels = self._task, self._layout, self._task.objective.n_channels
-        is_built_in = linking.is_built_in(task.objective)
-        full_size = FULL_TILE if is_built_in else MANY // 2
-        longest = max(layout.most_bins, (ZOOMED_CODES + 1) * layout.has_steps)
-        if np.any(nominal := task.method != ORDERED):
-            subsets = max(ORDERINGS * int(layout.bins.missing[nominal].max()), 1 << (EXHAUSTIVE_CATEGORIES - 1))
-            longest = max(longest, 3 * subsets)
-        # An odd number of cache lines, so that the channels do not all fall in one set of the cache.
-        capacity = ((full_size + 2 * longest) // LINE + 2 | 1) * LINE
-        small = np.empty((3, n_channels + LINE), np.int64)
-        self._holder.fill(
-            tile,
-            capacity=capacity,
-            full_size=full_size,
-            left=aligned((n_channels, capacity), np.int64),
-            cuts=aligned((capacity,), np.int64),
-            gains=aligned((capacity,), np.float64),
-            spare=aligned((ARGUMENTS + (0 if is_built_in else 2 * n_channels), capacity), np.float64),
-            listings=state.TileListing.array(full_size + 4 * ORDERINGS),
-            channels=small[0],
-            live_of=small[1],
-            totals=small[2],
-        )
-
-    def _make_scratch(self, scratch: Any) -> None:
-        layout, n_channels = self._layout, self._task.objective.n_channels
-        n_bins = max(layout.most_bins, ZOOMED_CODES + 1) + 2 * MARKS
-        is_nominal = self._task.method != ORDERED
-        n_cells = int(layout.bins.missing[is_nominal].max(initial=0)) + 4
-        self._holder.fill(
-            scratch,
-            sums=np.zeros((COLUMN_START + n_bins) * n_channels, self._sum_type),
-            marks=np.zeros(COLUMN_START + n_bins, np.uint8),
-            coarse_marks=np.zeros(n_bins // MARKS + MARKS, np.uint8),
-            occupied=np.empty(n_bins, np.uint32),
-            group=np.empty(GROUP + 1, np.int64),
-            moments=np.empty(HELD_ADDENDS * n_channels + LINE, np.int64),
-            bins=np.empty(CHUNK, np.uint32),
-            cell_sums=np.empty(n_cells * n_channels, np.int64),
-            cursors=np.empty(n_cells, np.int64),
-            masses=np.empty(max(n_cells, n_channels), np.int64),
-        )
-        if len(self.histograms) and self._n_threads > 1:
-            self._holder.fill(scratch, histogram=aligned((self._histogram_size,), self._sum_type))
-        if layout.has_steps:
-            self._holder.fill(
-                scratch, chosen=np.empty(layout.n_rows, np.uint32), codes=np.empty(layout.n_rows, np.uint16)
-            )
-        if is_nominal.any():
-            by_cell = {"cell_bins": np.int64, "order": np.int64, "keys": np.float64, "branch_of": np.uint32}
-            self._holder.fill(scratch, **{name: np.empty(n_cells, dtype) for name, dtype in by_cell.items()})
-            self._holder.fill(scratch, sorting=np.empty(RADIX + 2 * n_cells, np.int64))
-        if SPARSE in layout.storages:
-            self._holder.fill(
-                scratch,
-                sparse_sums=np.zeros(self._histogram_size, self._sum_type),
-                sparse_marks=np.zeros(layout.bins.start[-1] + MARKS, np.uint8),
-                touched=np.append(layout.packed.storage != SPARSE, np.zeros(MARKS, bool)),
-            )
-
-    def _make_search(self, search: Any) -> None:
-        n_features = self._layout.n_features
-        self._holder.fill(
-            search,
-            features=np.empty(n_features + 1, np.int64),
-            offers=state.Offer.array(n_features + 1),
-            sides=np.empty((n_features, 2, self._task.objective.n_channels), np.int64),
-            on_left=np.empty(self._layout.n_rows // PIECE + 1, np.int64),
-        )
-        if self._task.policy.draws_features:
-            self._holder.fill(search, shuffled=np.arange(n_features), swaps=np.empty(n_features, np.int64))
