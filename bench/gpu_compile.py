@@ -21,7 +21,8 @@ from bench.tables import Spec, Table, make_table
 from jaxtree.kernels.xla import engine
 from jaxtree.kernels.xla.strategy import GPU, STRATEGIES
 from jaxtree.runtime import devices
-from jaxtree.runtime.programs import Program, exact
+from jaxtree.runtime.programs import Program
+from jaxtree.runtime.scopes import exact
 
 BUDGET = 512 << 20  # bytes, for a program's temporary memory and the kept histograms together
 ACCUMULATORS = {"advance"}

@@ -1,4 +1,4 @@
-"""Decision trees for large tables, grown level by level with JAX."""
+"""Decision trees, forests and gradient boosting for large tables, with JAX and Numba."""
 
 import gc
 from typing import Any

@@ -10,7 +10,7 @@ import jaxtree
 from jaxtree.boost import device, elementary, formulas, programs
 from jaxtree.kernels.numba import small_trees, sweep
 from jaxtree.kernels.xla import engine
-from jaxtree.runtime.programs import exact
+from jaxtree.runtime.scopes import exact
 
 FORMULAS = [name for name in vars(formulas) if name.endswith(("_loss", "_derivatives"))]
 

@@ -12,7 +12,8 @@ from jaxtree.boost import formulas
 from jaxtree.boost.losses import Loss, Operands
 from jaxtree.boost.passes import Formula
 from jaxtree.ensemble import Link
-from jaxtree.runtime.programs import exact, run_on_host
+from jaxtree.runtime.programs import run_on_host
+from jaxtree.runtime.scopes import exact
 
 FEW_ROWS, MANY_ROWS = 1 << 11, 1 << 15  # the two shapes that a loss is compiled for
 PROBES = np.array([0.3, 2.0, 17.0])  # targets at which a loss is tried

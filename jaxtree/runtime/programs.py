@@ -25,11 +25,8 @@ from jax.stages import Compiled, Lowered
 
 from jaxtree.runtime import executables
 from jaxtree.runtime.devices import host_device, is_local
-from jaxtree.runtime.executables import HOST_OPTIONS as COMPILER_OPTIONS
 from jaxtree.runtime.fingerprints import Foreign, fingerprint, is_ours, source_digest
 from jaxtree.runtime.scopes import exact
-
-__all__ = ["COMPILER_OPTIONS", "Program", "exact", "known_options", "program", "run_on_host"]
 
 REPLICATED = PartitionSpec()
 MOST_LOADED = 1024  # a loop that makes a new criterion for each fit must not fill the memory
@@ -147,18 +144,3 @@ def _options(on: Target, hasty: bool) -> dict[str, Any]:
     if hasty:
         return executables.HASTY_OPTIONS
     return executables.HOST_OPTIONS if on is host_device() else executables.CPU_OPTIONS
-
-
-def known_options(client: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Those that this release of XLA knows, for a function that goes through `jax.jit` and is no `Program`."""
-    return {name: value for name, value in options.items() if _is_known(client, name, value)}
-
-
-@cache
-def _is_known(client: Any, name: str, value: Any) -> bool:
-    here = jax.sharding.make_single_device_sharding(client.local_devices()[0])
-    try:
-        jax.jit(lambda x: x, in_shardings=here).lower(np.int32(0)).compile({name: value})
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True

@@ -26,7 +26,6 @@ from numba.extending import (
 from jaxtree.kernels.numba.intrinsics import operation
 from jaxtree.kernels.numba.jit import addressable
 
-BYTE = ir.IntType(8)
 WORD = ir.IntType(64)
 
 

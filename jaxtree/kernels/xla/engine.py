@@ -20,7 +20,8 @@ from jaxtree.kernels.xla.sharding import MOST_ENTRIES, OWN, SHARED, Sharding
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
 from jaxtree.runtime.devices import is_local
 from jaxtree.runtime.memory import free_memory
-from jaxtree.runtime.programs import Program, exact
+from jaxtree.runtime.programs import Program
+from jaxtree.runtime.scopes import exact
 from jaxtree.split.objectives import Mean, Means, Objective, Totals, Weighting
 from jaxtree.split.scales import Scale
 

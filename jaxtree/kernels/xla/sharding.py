@@ -14,7 +14,8 @@ from jaxtree.kernels.xla.strategy import Strategy, size_class
 from jaxtree.runtime.devices import is_local
 from jaxtree.runtime.memory import aligned
 from jaxtree.runtime.processes import Processes
-from jaxtree.runtime.programs import exact, program
+from jaxtree.runtime.programs import program
+from jaxtree.runtime.scopes import exact
 
 OWN = PartitionSpec(AXIS)  # divided among the devices along the first axis
 SHARED = PartitionSpec()

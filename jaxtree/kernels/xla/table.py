@@ -12,7 +12,8 @@ from jaxtree.data.schema import EXACT_INTEGERS, UNSEEN, Column, Kind
 from jaxtree.data.tables import EVERY, Matrix, Rows, Table, exact_float
 from jaxtree.kernels.xla.arrays import padded, take, to_keys
 from jaxtree.kernels.xla.strategy import size_class
-from jaxtree.runtime.programs import exact, program
+from jaxtree.runtime.programs import program
+from jaxtree.runtime.scopes import exact
 
 DEVICE_BLOCK_CELLS = 1 << 23
 LEAST_HEIGHT = 1024
