@@ -139,7 +139,8 @@ def tree_outputs(tree: Tree, block: np.ndarray) -> np.ndarray:
 def paths(tree: Tree, stops: np.ndarray) -> sparse.csr_matrix:
     """[rows, nodes]: 1 at each node from the root to where the row stopped."""
     starts = ragged.offsets(tree.depth[stops] + 1)
-    nodes, slots = np.empty(starts[-1], np.int64), starts[1:] - 1
+    nodes = np.empty(starts[-1], np.int64)
+    slots = starts[1:] - 1
     while len(stops):
         nodes[slots] = stops
         stops, slots = tree.parent[stops[stops > 0]], slots[stops > 0] - 1

@@ -50,12 +50,14 @@ def _where_gradient_vanishes(rows: Gradients) -> float:
     at_zero = gradient_at(0.0)
     if math.isnan(at_zero):
         raise Diverged
-    near, far = 0.0, -math.copysign(1, at_zero)
+    near = 0.0
+    far = -math.copysign(1, at_zero)
     while at_zero and abs(far) < FARTHEST:
         downhill = gradient_at(far) * math.copysign(1, at_zero)
         if downhill < 0:
             return brentq(gradient_at, near, far, xtol=TOLERANCE**2, rtol=TOLERANCE, disp=False)
         if not downhill > 0:
             return far if downhill == 0 and abs(far) == 1 else near
-        near, far = far, far * WIDENING
+        near = far
+        far = far * WIDENING
     return 0.0

@@ -124,14 +124,16 @@ def fill_highest(scores: np.ndarray, start: int, count: int, highest: np.ndarray
 @kernel
 def fill_probabilities(scores: np.ndarray, start: int, stop: int, spare: np.ndarray, found: np.ndarray) -> None:
     """The softmax of [classes, rows]. `spare` is [2, BLOCK_ROWS]."""
-    highest, total = spare[0], spare[1]
+    highest = spare[0]
+    total = spare[1]
     for first in range(start, stop, BLOCK_ROWS):
         count = min(BLOCK_ROWS, stop - first)
         fill_highest(scores, first, count, highest)
         for row in range(count):
             total[row] = 0.0
         for index in range(len(scores)):
-            own, odds = pointer(scores[index], first), pointer(found[index], first)
+            own = pointer(scores[index], first)
+            odds = pointer(found[index], first)
             for row in range(count):
                 odds[row] = exp(own[row] - highest[row])
                 total[row] += odds[row]
@@ -207,6 +209,7 @@ def fill_values(
     sums: np.ndarray, fine: np.ndarray, bounds: np.ndarray, weight_scale: float, target_scale: float, count_bits: int,
     settings: tuple[float, float, float, float], values: np.ndarray,
 ) -> None:  # fmt: skip
-    scale, shrinkage = Scale(weight_scale, 0.0, target_scale), Shrinkage(*settings)
+    scale = Scale(weight_scale, 0.0, target_scale)
+    shrinkage = Shrinkage(*settings)
     for node in range(len(values)):
         values[node] = node_value(sums[node], fine[node], bounds[node], scale, count_bits, shrinkage)

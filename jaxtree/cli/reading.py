@@ -60,7 +60,9 @@ class ModelInput:
     def __init__(
         self, model: Any, data: str, options: ReadOptions, target: Column | None = None, keep: Sequence[str] = ()
     ) -> None:
-        self._model, self._target, self._keep = model, target, keep
+        self._model = model
+        self._target = target
+        self._keep = keep
         self._memory = getattr(model, "reading_", None) or {}
         self._features = [column for column in model.schema_.columns if column.kind is not Kind.IGNORED]
         self._columns = self._features + ([target] if target else [])
@@ -77,7 +79,8 @@ class ModelInput:
 
     def batches(self) -> Iterator[FileRows]:
         """At least one, though it may have no rows."""
-        schema, n_rows = self._reader.schema, 0
+        schema = self._reader.schema
+        n_rows = 0
         with Progress(True, "predicting", "rows") as progress:
             for batch in self._reader.batches():
                 yield self._rows(batch)
@@ -124,7 +127,8 @@ class ModelInput:
 
     def _refuse_other_unit(self, name: str) -> None:
         """A unit may be left unwritten, but for %: a workbook holds 45% as 0.45, and its CSV export as 45%."""
-        then, spelling = self._memory.get("units", {}).get(name, ""), self._reader.spellings.get(name)
+        then = self._memory.get("units", {}).get(name, "")
+        spelling = self._reader.spellings.get(name)
         now = spelling.unit if spelling else ""
         if then != now and ((then and now) or "%" in (then, now)):
             was, has = (f"in {unit!r}" if unit else "without a unit" for unit in (then, now))

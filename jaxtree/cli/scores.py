@@ -47,7 +47,8 @@ class ClassTally:
 
     def add(self, truth: pd.Series, shares: np.ndarray) -> None:
         codes, distinct = pd.factorize(truth)
-        true, n_classes = distinct.tolist(), len(self._classes)
+        true = distinct.tolist()
+        n_classes = len(self._classes)
         pairs = codes * n_classes + choose(shares, self._threshold)
         for pair, count in zip(*np.unique(pairs, return_counts=True), strict=True):
             self._pairs[true[pair // n_classes], self._classes[pair % n_classes]] += int(count)
@@ -97,7 +98,8 @@ class NumberTally:
         if not np.isfinite(values).all():
             raise ValueError("The target has an infinite value.")
         # Squares are taken about each batch's own mean: their plain sum would lose the variance of large values.
-        total, step = self.n_rows + len(values), values.mean() - self._mean
+        total = self.n_rows + len(values)
+        step = values.mean() - self._mean
         self._spread += values.var() * len(values) + step**2 * self.n_rows * len(values) / total
         self._mean += step * (len(values) / total)
         self._squared += np.square(values - predicted).sum()
@@ -141,7 +143,8 @@ def in_full(scores: Scores) -> str:
     if classes := scores.get("classes"):
         rows = [[one["class"], _share(one["precision"]), _share(one["recall"]), f"{one['rows']:,}"] for one in classes]
         parts.append(aligned([["class", "precision", "recall", "rows"], *rows], numeric=True))
-        names, matrix = [one["class"] for one in classes], scores["confusion_matrix"]
+        names = [one["class"] for one in classes]
+        matrix = scores["confusion_matrix"]
         if len(names) <= MATRIX_CLASSES:
             rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in zip(names, matrix, strict=True)]
             parts.append(aligned([["true \\ predicted", *names[: len(matrix[0])]], *rows], numeric=True))

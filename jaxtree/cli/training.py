@@ -194,7 +194,8 @@ def _cart_defaults(task: str, n_rows: int) -> dict[str, Any]:
 
 def _score(model: Any, split: Split, target: str, task: LearningTask) -> str:
     tested = split.testing.shape[0] > 0
-    rows, tally = split.testing if tested else split.learning, scores.tally_for(model)
+    rows = split.testing if tested else split.learning
+    tally = scores.tally_for(model)
     for part in rows.parts([*rows.names, target]):
         if part.kept.any():
             tally.add(from_arrow(task.target(part.column(target))), scores.outputs(model, part.frame()))

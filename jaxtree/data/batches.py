@@ -77,12 +77,14 @@ def _within(kept: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _joined(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.Table]:
-    waiting, n_rows = [], 0
+    waiting = []
+    n_rows = 0
     for batch in filter(len, batches):
         waiting.append(batch)
         n_rows += len(batch)
         if n_rows >= least_rows:
             yield pa.Table.from_batches(waiting)
-            waiting, n_rows = [], 0
+            waiting = []
+            n_rows = 0
     if waiting:
         yield pa.Table.from_batches(waiting)

@@ -72,7 +72,8 @@ class Bins:
     def place(self) -> np.ndarray:
         """Each feature's column in the narrow matrix, or `~column` in the wide one."""
         place = np.empty(len(self.lossless), np.int64)
-        place[self.narrow], place[self.wide] = np.arange(len(self.narrow)), ~np.arange(len(self.wide))
+        place[self.narrow] = np.arange(len(self.narrow))
+        place[self.wide] = ~np.arange(len(self.wide))
         return place
 
     @cached_property

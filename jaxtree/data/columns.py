@@ -54,7 +54,8 @@ def describe(
         raise ValueError(f"Complex data not supported, in column {name!r}.")
     if dtype.kind not in "mM":
         return Column(name, Kind.BOOL if dtype.kind == "b" else Kind.NUMBER, origin=origins.choose(values))
-    zone, kind = getattr(dtype, "tz", None), Kind.DATE if dtype.kind == "M" else Kind.DURATION
+    zone = getattr(dtype, "tz", None)
+    kind = Kind.DATE if dtype.kind == "M" else Kind.DURATION
     return Column(name, kind, origin=origins.choose(values), zone=zone and str(zone))
 
 

@@ -38,7 +38,8 @@ def frame_of_rows(rows: Sequence[Any]) -> pd.DataFrame:
 
 def in_position_order(frame: pd.DataFrame, n_features: int) -> pd.DataFrame:
     """A frame labelled 0, 1, 2 and so on, with those columns back in that order and any named ones gone."""
-    labels, positions = [label for label in frame.columns if isinstance(label, int)], list(range(n_features))
+    labels = [label for label in frame.columns if isinstance(label, int)]
+    positions = list(range(n_features))
     return frame[positions] if sorted(labels) == positions else frame
 
 
@@ -46,7 +47,8 @@ def learn_schema(
     X: Any, names: list[str], named: bool, nominal: Any, guarded: bool, workers: Workers
 ) -> tuple[Schema, Table]:
     refuse_repeats(names, names)
-    forced, series = nominal_names(nominal, names), [values for _, values in _framed(X).items()]
+    forced = nominal_names(nominal, names)
+    series = [values for _, values in _framed(X).items()]
     learned = _each(lambda at: columns.learn(names[at], series[at], names[at] in forced, guarded), series, workers)
     schema = Schema(tuple(column for column, _ in learned), named)
     report_identifiers(schema)

@@ -35,7 +35,9 @@ def _examine(
     """The evidence of each column, and the sampled rows as they were read."""
     in_sample = np.zeros(X.shape[0], bool)
     in_sample[sampled] = True
-    evidence, sample, start = {name: Evidence() for name in X.names}, [], 0
+    evidence = {name: Evidence() for name in X.names}
+    sample = []
+    start = 0
     for part in X.parts(X.names):
         stop = start + int(np.count_nonzero(part.kept))
         rows = part.where(in_sample[start:stop]).frame()
@@ -65,7 +67,9 @@ def _examine_in_full(X: Batches, names: list[str]) -> dict[str, Evidence]:
 
 class _Encoded(Stream):
     def __init__(self, X: Batches, schema: Schema, sample: Table, workers: Workers) -> None:
-        self._X, self._schema, self._workers = X, schema, workers
+        self._X = X
+        self._schema = schema
+        self._workers = workers
         self.shape, self.sample = X.shape, sample
 
     def parts(self) -> Iterator[Table]:

@@ -189,7 +189,8 @@ def _from_list(y: Any) -> np.ndarray:
 
 def _refuse_missing(missing: np.ndarray) -> None:
     if missing.any():
-        count, first = np.count_nonzero(missing), missing.argmax()
+        count = np.count_nonzero(missing)
+        first = missing.argmax()
         raise ValueError(f"y is missing (NaN or None) in {count:,} rows, first in row {first}. Drop them.")
 
 

@@ -90,7 +90,8 @@ class Estimator(BaseEstimator, ABC):
                 self._check_target(data)
                 with intake.report.stage("read"):
                     data = data if processes.count == 1 else self._as_shard(data, weights, processes)
-                    weights, settings = self._weigh(data, weights), self._settings(data)
+                    weights = self._weigh(data, weights)
+                    settings = self._settings(data)
             # A fit that fails leaves the model as it was.
             earlier = copy.copy(self)
             fitted = self._with_state({name: value for name, value in vars(earlier).items() if name[-1] != "_"})

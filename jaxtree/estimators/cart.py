@@ -29,7 +29,8 @@ def cart_settings(model: Any, data: BinnedDataset, splitter: str) -> Settings:
     criterion = CRITERIA[model.criterion] if isinstance(model.criterion, str) else model.criterion
     if criterion == POISSON:
         _require_counts(data)
-    n_rows, n_features = sum(data.processes.gather(len(data))), len(data.schema)
+    n_rows = sum(data.processes.gather(len(data)))
+    n_features = len(data.schema)
     max_features = _feature_count(model.max_features, n_features)
     limits = Limits(
         max_depth=at_most(model.max_depth),

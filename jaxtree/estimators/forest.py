@@ -149,7 +149,8 @@ class Forest(Members):
     def _score_out_of_bag(
         self, data: BinnedDataset, default: Callable[..., float], truth: np.ndarray, found: np.ndarray
     ) -> None:
-        truth, found = data.processes.join(truth), data.processes.join(found)
+        truth = data.processes.join(truth)
+        found = data.processes.join(found)
         metric = self.oob_score if callable(self.oob_score) else default
         self.oob_score_ = float(metric(truth, found)) if len(truth) else np.nan
 

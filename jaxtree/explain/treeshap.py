@@ -90,7 +90,7 @@ def _quadrature(n_points: int) -> tuple[np.ndarray, np.ndarray]:
 def _find_repeats(
     feature: np.ndarray, parent: np.ndarray, depth: np.ndarray, earlier: np.ndarray, n_features: np.ndarray
 ) -> None:
-    """Fill in `Plan.earlier`, and for each split the number of distinct features from the root down to it."""
+    """Fill in `TourPlan.earlier`, and for each split the number of distinct features from the root down to it."""
     for node in range(len(feature)):
         if feature[node] < 0:
             continue

@@ -36,7 +36,8 @@ def fill(view: View, node: int) -> str:
         ((color, share),) = bar(view, node)
     else:
         vote = int(view.tree.vote[node])
-        color, share = class_color(vote), float(view.shares[node, vote])
+        color = class_color(vote)
+        share = float(view.shares[node, vote])
     return _hex(*(1 - TINT * share * (1 - channel / 255) for channel in bytes.fromhex(color[1:])))
 
 

@@ -34,9 +34,11 @@ class Condition:
     def __and__(self, other: "Condition") -> "Condition":
         """Both at once, for `other` lower in the tree."""
         if self.barred is not None:
-            codes, barred = other.codes - self.barred, None if other.barred is None else self.barred | other.barred
+            codes = other.codes - self.barred
+            barred = None if other.barred is None else self.barred | other.barred
         else:
-            codes, barred = self.codes & other.codes if other.barred is None else self.codes - other.barred, None
+            codes = self.codes & other.codes if other.barred is None else self.codes - other.barred
+            barred = None
         lower = self if other.low is None or (self.low is not None and self.low > other.low) else other
         upper = self if self.high < other.high else other
         return Condition(
@@ -64,10 +66,12 @@ def branches(tree: Tree, schema: Schema, node: int) -> list[Condition]:
     """The condition of each of the node's branches, in order."""
     if tree.is_leaf[node]:
         return []
-    column, saw_missing = schema.columns[tree.feature[node]], bool(tree.saw_missing[node])
+    column = schema.columns[tree.feature[node]]
+    saw_missing = bool(tree.saw_missing[node])
     found = [Condition(column, share, saw_missing) for share in _missing_shares(tree, node)]
     if tree.kind[node] == THRESHOLD:
-        threshold, margins = float(tree.threshold[node]), (float(tree.margin[node]),) * 2
+        threshold = float(tree.threshold[node])
+        margins = (float(tree.margin[node]),) * 2
         return [replace(found[0], high=threshold, margins=margins), replace(found[1], low=threshold, margins=margins)]
     groups = _category_groups(tree, column, node)
     by_order = bool(tree.kind[node] == ORDINAL)

@@ -44,7 +44,8 @@ def export_graphviz(
     """
     parameters.check(locals(), ALLOWED)
     if out_file is None and _is_file(max_depth):  # scikit-learn's second argument
-        out_file, max_depth = max_depth, None
+        out_file = max_depth
+        max_depth = None
     view = View.of(model).renamed(feature_names, class_names)
     wording = Wording(precision, max_levels)
     cards = Cards(view, label, impurity, node_ids, proportion)

@@ -17,12 +17,15 @@ FAINT = 'style="opacity:.65"'
 
 
 def to_html(model: Any) -> str:
-    view, wording = View.of(model), Wording(max_levels=8)
+    view = View.of(model)
+    wording = Wording(max_levels=8)
     tree = view.tree
     max_depth = min(MAX_DEPTH, int(np.searchsorted(tree.depth_start, MAX_NODES, "right")) - 2)
-    parts, n_open = [f"<div><code>{escape(repr(model))}</code></div>"], 0
+    parts = [f"<div><code>{escape(repr(model))}</code></div>"]
+    n_open = 0
     for node, condition in view.walk(max_depth):
-        depth, is_open = int(tree.depth[node]), view.is_open(node, max_depth)
+        depth = int(tree.depth[node])
+        is_open = view.is_open(node, max_depth)
         head = _bar(view, node) + escape(wording.sentence(condition) if condition else "all rows")
         parts += ["</details>" * (n_open - depth), (_split if is_open else _end)(view, node, head)]
         n_open = depth + is_open
@@ -40,7 +43,8 @@ def _split(view: View, node: int, head: str) -> str:
 
 
 def _end(view: View, node: int, head: str) -> str:
-    answer, rest = escape(view.answer(node)), f"({Cards(view).evidence(node)})" + " ..." * (not view.tree.is_leaf[node])
+    answer = escape(view.answer(node))
+    rest = f"({Cards(view).evidence(node)})" + " ..." * (not view.tree.is_leaf[node])
     return f'<div style="margin-left:2.45em">{head} &rarr; <b>{answer}</b> <span {FAINT}>{rest}</span></div>'
 
 

@@ -26,14 +26,17 @@ class Predicates:
 
     def share(self, condition: Condition) -> str:
         """How much of a row passes, where C4.5 lets a part of one without a value through."""
-        missing, known = self.is_missing(condition.column), self.value_passes(condition)
+        missing = self.is_missing(condition.column)
+        known = self.value_passes(condition)
         return f"CASE WHEN {missing} THEN {self.dialect.literal(condition.missing)} WHEN {known} THEN 1 ELSE 0 END"
 
     def is_missing(self, column: Column) -> str:
         return f"{self._value(column)} IS NULL"
 
     def value_passes(self, condition: Condition) -> str:
-        column, low, high = condition.column, condition.low, condition.high
+        column = condition.column
+        low = condition.low
+        high = condition.high
         if condition.has_categories:
             return self._category_passes(condition)
         if condition.is_empty:
@@ -48,7 +51,8 @@ class Predicates:
         return " AND ".join(tests)
 
     def _category_passes(self, condition: Condition) -> str:
-        column, listed = condition.column, condition.barred is None
+        column = condition.column
+        listed = condition.barred is None
         codes = condition.codes if condition.barred is None else condition.barred
         if not codes:
             return "FALSE" if listed else f"{self._value(column)} IS NOT NULL"

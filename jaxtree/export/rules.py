@@ -18,7 +18,8 @@ def export_rules(model: Any, *, precision: int | None = None) -> pd.DataFrame:
 
     `support`, `confidence` and `lift` count rows, whatever they weigh. docs/exports.md lists the columns.
     """
-    view, wording = View.of(model), Wording(precision)
+    view = View.of(model)
+    wording = Wording(precision)
     tree = view.tree
     rules = {
         node: " and ".join(_grouped(wording.sentence(condition), len(path)) for condition in path.values()) or "always"

@@ -105,7 +105,8 @@ def _float32_thresholds(tree: Tree) -> np.ndarray:
     the data will be, so that a value equal to it still goes left, unless the next training value would too.
     """
     with np.errstate(over="ignore"):
-        nearest, higher = tree.threshold.astype(np.float32), (tree.threshold + tree.margin).astype(np.float32)
+        nearest = tree.threshold.astype(np.float32)
+        higher = (tree.threshold + tree.margin).astype(np.float32)
     down = (nearest > tree.threshold) & (tree.threshold.view(np.int64) & SPARE_BITS == 0)
     down |= (tree.margin > 0) & (nearest == higher)
     return np.where(down, np.nextafter(nearest, np.float32(-np.inf)), nearest)
@@ -114,14 +115,16 @@ def _float32_thresholds(tree: Tree) -> np.ndarray:
 def _too_fine(tree: Tree, rounded: np.ndarray) -> np.ndarray:
     """The splits whose nearest values merge. Where those are unknown, the splits whose threshold is out of float32's
     range, or between its integers, or merges with one above it."""
-    size, limits = np.abs(np.where(np.isfinite(tree.threshold), tree.threshold, 0)), np.finfo(np.float32)
+    size = np.abs(np.where(np.isfinite(tree.threshold), tree.threshold, 0))
+    limits = np.finfo(np.float32)
     faulty = (size > limits.max) | ((size > 0) & (size < limits.smallest_subnormal))
     with np.errstate(over="ignore", invalid="ignore"):
         step = np.spacing(np.abs(rounded)).astype(float)
         faulty |= (size >= FLOAT32_INTEGERS) & (size % (step / 2) != 0)
     nodes = above = np.flatnonzero(~tree.is_leaf)
     while (below := above > 0).any():
-        nodes, above = nodes[below], tree.parent[above[below]]
+        nodes = nodes[below]
+        above = tree.parent[above[below]]
         faulty[nodes] |= (tree.feature[nodes] == tree.feature[above]) & (rounded[nodes] == rounded[above])
     with np.errstate(over="ignore"):
         lower, higher = (tree.threshold + np.outer([-1, 1], tree.margin)).astype(np.float32)
@@ -133,9 +136,11 @@ def _crossed(tree: Tree, rounded: np.ndarray, table: Table) -> np.ndarray:
     """The splits at which a row of the table changes sides."""
     faulty = []
     for block in map(table.read, table.blocks()):
-        rows, nodes = np.arange(len(block)), descend(tree, block)
+        rows = np.arange(len(block))
+        nodes = descend(tree, block)
         while (below := nodes > 0).any():
-            rows, nodes = rows[below], tree.parent[nodes[below]]
+            rows = rows[below]
+            nodes = tree.parent[nodes[below]]
             values = block[rows, tree.feature[nodes]]
             with np.errstate(over="ignore"):
                 faulty.append(nodes[(values <= tree.threshold[nodes]) != (values.astype(np.float32) <= rounded[nodes])])
@@ -144,7 +149,8 @@ def _crossed(tree: Tree, rounded: np.ndarray, table: Table) -> np.ndarray:
 
 def _refuse_nodes(view: View, nodes: np.ndarray) -> None:
     if len(nodes):
-        name, threshold = view.schema.columns[view.tree.feature[nodes[0]]].name, float(view.tree.threshold[nodes[0]])
+        name = view.schema.columns[view.tree.feature[nodes[0]]].name
+        threshold = float(view.tree.threshold[nodes[0]])
         raise ValueError(
             f"scikit-learn rounds to float32, which cannot keep apart the two sides of {name!r} <= {threshold!r}. "
             "Shift or scale that column, or fit on float32. If no row lies that near, pass the table as X to check it."

@@ -29,7 +29,9 @@ def export_text(
     """
     parameters.check(locals(), ALLOWED)
     view = View.of(model).renamed(feature_names, class_names)
-    wording, cards, tree = Wording(precision, max_levels, decimals), Cards(view), view.tree
+    wording = Wording(precision, max_levels, decimals)
+    cards = Cards(view)
+    tree = view.tree
     lines = []
     indents = {-1: ""}  # what precedes the lines of each open node's children
     for node, condition in view.walk(max_depth):

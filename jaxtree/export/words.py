@@ -32,7 +32,8 @@ class Wording:
 
     def sentence(self, condition: Condition) -> str:
         """Such as `age <= 30`, or `30 < age <= 40 or missing`."""
-        name, low = one_line(condition.column.name), condition.low
+        name = one_line(condition.column.name)
+        low = condition.low
         if _is_between(condition) and low is not None:
             above = self._bound(condition.column, low, condition.margins[0])
             return f"{above} < {name} {self._at_most(condition)}{_or_missing(condition)}"
@@ -66,7 +67,8 @@ class Wording:
         return repr(shown).removesuffix(".0")
 
     def _categories(self, condition: Condition) -> str:
-        column, codes = condition.column, sorted(condition.codes)
+        column = condition.column
+        codes = sorted(condition.codes)
         if len(codes) == len(column.levels) > 1 and not condition.missing:
             return "is not missing"
         if column.kind is Kind.ORDINAL and len(codes) > 1:

@@ -31,7 +31,8 @@ def parse(cells: pa.Array, decimal: str, unit: str = "") -> pa.Array:
         for typeset, plain in _TYPOGRAPHY.items():
             cells = pc.replace_substring(cells, typeset, plain)
     cells = pc.replace_substring_regex(cells, r"^(?:\( ?(.*?) ?\)|(.*\d)-)$", r"-\1\2")  # accountants' negatives
-    mark, group = re.escape(decimal), _GROUPING[decimal]
+    mark = re.escape(decimal)
+    group = _GROUPING[decimal]
     whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"  # the last is Indian
     number = rf"(?i)^[-+]?(({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?|inf|infinity)$"
     cells = pc.if_else(pc.match_substring_regex(cells, number), cells, None)

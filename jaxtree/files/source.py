@@ -55,7 +55,8 @@ class Grid(Source):
         if not any(map(filled, rows)):
             raise ValueError("The file is empty.")
         start = find_header(rows, options.expected) + 1 if options.header is not False else 0
-        header, body = [tidy(name) for name in rows[start - 1]] if start else [], rows[start:]
+        header = [tidy(name) for name in rows[start - 1]] if start else []
+        body = rows[start:]
         names = _fit_header(header, body)
         if len(names) > MAX_COLUMNS:
             raise ValueError(f"There are {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
@@ -83,7 +84,8 @@ def filled(row: Row) -> int:
 
 def find_header(rows: Sequence[Row], expected: Iterable[str]) -> int:
     """The first row with the most expected names. A row that is half empty is a title, unless only it has them."""
-    rows, wanted = rows[:TITLE_ROWS], set(map(fold, expected))
+    rows = rows[:TITLE_ROWS]
+    wanted = set(map(fold, expected))
     widest = max(map(filled, rows))
     ranks = [(len(wanted.intersection(map(fold, row))), 2 * filled(row) > widest) for row in rows]
     return ranks.index(max(ranks))

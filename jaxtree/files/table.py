@@ -20,7 +20,9 @@ class Reader:
     """Types that `holds` does not give are guessed from the first rows, and settled by the rest in one pass."""
 
     def __init__(self, file: TableFile, columns: Mapping[str, int], holds: Mapping[str, Holds]) -> None:
-        self._file, self._columns, self._holds = file, dict(columns), holds
+        self._file = file
+        self._columns = dict(columns)
+        self._holds = holds
         self._head = {name: file.source.head.column(at) for name, at in columns.items()}
         self._evidence = {name: cells.cast(pa.string()) for name, cells in self._head.items() if self._is_parsed(name)}
         self._hints = self._file_hints()
@@ -47,7 +49,9 @@ class Reader:
         """A summary of each batch, which has these columns at least. Misleading first rows cost a second pass."""
         if self._settled and names:
             return list(map(summarise, self.batches(names)))
-        summaries, held, n_bytes = [], [], 0
+        summaries = []
+        held = []
+        n_bytes = 0
         for batch in self._pass(list(self._columns)):
             summaries.append(summarise(batch))
             held.append(batch)
@@ -119,7 +123,8 @@ class Reader:
     def _revise(self, name: str, cells: pa.Array) -> None:
         """Guess again, with these cells beside those that were seen before."""
         evidence = pa.concat_arrays([self._evidence[name], cells])
-        before, self.spellings[name] = self.spellings[name], self._guess(name, evidence)
+        before = self.spellings[name]
+        self.spellings[name] = self._guess(name, evidence)
         if not (before.doubt and self.spellings[name].doubt):  # cells that settle nothing need not pile up
             self._evidence[name] = evidence
 

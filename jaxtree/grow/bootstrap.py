@@ -20,7 +20,9 @@ class Bootstrap:
     """`n_draws` rows with replacement, each as likely as it is heavy. Only the `own` rows are this process's."""
 
     def __init__(self, n_rows: int, n_draws: int, weights: np.ndarray | None, own: slice = EVERY) -> None:
-        self._n_rows, self._draws, self._own = n_rows, np.arange(n_draws, dtype=np.uint64), own
+        self._n_rows = n_rows
+        self._draws = np.arange(n_draws, dtype=np.uint64)
+        self._own = own
         self._ends = None if weights is None or weights.min() == weights.max() else weights.cumsum()
 
     def counts(self, seed: int) -> np.ndarray:
@@ -38,7 +40,8 @@ def out_of_bag(
 ) -> np.ndarray:
     """[rows, outputs]: the mean output of the trees that never drew each row; NaN if all did."""
     trees, table = focused(trees, data.as_table(np.arange(len(data))))
-    totals, votes = np.zeros((len(data), trees[0].output.shape[1])), np.zeros((len(data), 1))
+    totals = np.zeros((len(data), trees[0].output.shape[1]))
+    votes = np.zeros((len(data), 1))
 
     def add(rows: slice, members: Sequence[Tree], left_out: list[np.ndarray]) -> None:
         block = table.read(rows)

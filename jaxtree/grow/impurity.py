@@ -39,9 +39,12 @@ def losses_of(criterion: Criterion, shift: np.ndarray, mean: np.ndarray) -> np.n
 def _evaluate(function: Callable[..., Any], criterion: Criterion, rows: np.ndarray, scale: Any = 1.0) -> np.ndarray:
     """Of `rows * scale`, a tile at a time, since with many classes a second copy of them all would be large."""
     size = FEW_ROWS if len(rows) <= 4 * FEW_ROWS or rows.shape[1] > MANY_ROWS else MANY_ROWS
-    scale, tile, found = np.broadcast_to(scale, (len(rows), 1)), np.ones((size, rows.shape[1])), np.empty(len(rows))
+    scale = np.broadcast_to(scale, (len(rows), 1))
+    tile = np.ones((size, rows.shape[1]))
+    found = np.empty(len(rows))
     for first in range(0, len(rows), size):
-        part, count = slice(first, first + size), min(size, len(rows) - first)
+        part = slice(first, first + size)
+        count = min(size, len(rows) - first)
         np.multiply(rows[part], scale[part], out=tile[:count])
         found[part] = run_on_host(function, criterion, tile)[:count]
     return found

@@ -61,7 +61,8 @@ class _Leaves:
 
     def mean_loss(self, loss_of: Callable[..., np.ndarray], y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """A node's loss is its children's, plus that of predicting its mean for theirs."""
-        own, above = mean[self._leaf], mean[self._tree.parent]
+        own = mean[self._leaf]
+        above = mean[self._tree.parent]
         weight = self._tree.weighted_n_node_samples
         return self._totals(loss_of(y - own, own), loss_of(mean - above, above) * weight) / weight
 

@@ -60,10 +60,12 @@ class Intake:
     def __init__(
         self, X: Any, y: Any, sample_weight: Any, device: Any, kernel: str, n_jobs: Any, ignore: Sequence[str] = ()
     ) -> None:
-        began, self._processes = time.perf_counter(), Processes.of(device)
+        began = time.perf_counter()
+        self._processes = Processes.of(device)
         self._given = _opened(X, y, sample_weight, ignore, self._processes)
         stages = {"read": time.perf_counter() - began}
-        self.placement, self.workers = place_for(self._given[0], device, kernel), Workers(n_jobs)
+        self.placement = place_for(self._given[0], device, kernel)
+        self.workers = Workers(n_jobs)
         self.report = FitReport(self.placement.platform, self.placement.kernel, self.workers.count, stages)
 
     def for_fit(self, max_bins: int | str | None, categorical_features: Any) -> tuple[BinnedDataset, np.ndarray | None]:
@@ -85,7 +87,8 @@ class Intake:
             kept = None if weight is None or weight.all() else weight > 0
             target = read_target(y, X.shape[0], kept)
             if weight is not None and kept is not None:
-                X, weight = X[kept], weight[kept]
+                X = X[kept]
+                weight = weight[kept]
             limit = bin_limit(max_bins, sum(self._processes.gather(X.shape[0])))
             schema, table = _learn(X, categorical_features, guarded, limit, self.workers, self._processes)
         with self.report.stage("bin"):

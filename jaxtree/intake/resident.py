@@ -16,7 +16,8 @@ def learn_schema(table: Table, categorical_features: Any, guarded: bool) -> tupl
 
     from jaxtree.data import columns, frames
 
-    nominal, is_bool = frames.nominal_names(categorical_features, schema.names), table.dtype == bool
+    nominal = frames.nominal_names(categorical_features, schema.names)
+    is_bool = table.dtype == bool
     learned = tuple(
         columns.describe(name, pd.Series(table.distinct(at)), True, guarded)
         if name in nominal

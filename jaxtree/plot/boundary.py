@@ -33,7 +33,8 @@ def plot_decision_boundary(model: Any, X: Any, y: Any = None, *, output: int | N
         raise ValueError(f"A decision boundary needs a model of 2 features, not {len(columns)}. Fit one on two.")
     table = follow_schema(X, model.schema_, type(model).__name__)
     rows = np.linspace(0, len(table) - 1, min(len(table), MAX_POINTS)).astype(int)
-    ax, values = canvas.axes(ax, 6.4, 4.8), table.read(rows).T.astype(float)
+    ax = canvas.axes(ax, 6.4, 4.8)
+    values = table.read(rows).T.astype(float)
     across, up = (Side(column, each) for column, each in zip(columns, values, strict=True))
     grid = np.column_stack([side.ravel() for side in np.meshgrid(across.cells, up.cells)])
     outputs = predict.outputs(ensemble, grid).reshape(CELLS, CELLS, -1)
@@ -63,7 +64,8 @@ class Side:
     """One axis of the picture. Categories lie at whole numbers, and their rows are scattered a little round them."""
 
     def __init__(self, column: Column, values: np.ndarray) -> None:
-        self.column, self.categories = column, (False, True) if column.kind is Kind.BOOL else column.levels
+        self.column = column
+        self.categories = (False, True) if column.kind is Kind.BOOL else column.levels
         if self.categories:
             self.ends = -0.5, len(self.categories) - 0.5
             jitter = np.random.default_rng(list(column.name.encode(errors="replace"))).uniform(-1, 1, len(values))
@@ -75,7 +77,8 @@ class Side:
             margin = 0.05 * (np.ptp(finite) or abs(finite[0]) or 1)
             self.ends = finite.min() - margin, finite.max() + margin
         centres = np.linspace(*self.ends, 2 * CELLS + 1)[1::2]
-        self.points, self.cells = values, centres.round() if self.categories else centres
+        self.points = values
+        self.cells = centres.round() if self.categories else centres
 
     def label(self, axis: Any) -> None:
         axis.set_label_text(canvas.as_typed(one_line(self.column.name)))

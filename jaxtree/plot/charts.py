@@ -33,11 +33,16 @@ def plot_pruning_path(model: Any, *, ax: Any = None) -> Any:
     View.of(model)  # refuses all but one fitted tree
     ax = canvas.axes(ax)
     if results := getattr(model, "cv_results_", None):
-        alphas, n_leaves, loss = results["ccp_alpha"], results["n_leaves"], results["mean_loss"]
+        alphas = results["ccp_alpha"]
+        n_leaves = results["n_leaves"]
+        loss = results["mean_loss"]
         name = f"held-out {getattr(model, 'cv_loss_', 'loss')}"
     else:
         path = model.cost_complexity_pruning_path()
-        alphas, n_leaves, loss, name = path.ccp_alphas, path.n_leaves, path.impurities, "impurity of the leaves"
+        alphas = path.ccp_alphas
+        n_leaves = path.n_leaves
+        loss = path.impurities
+        name = "impurity of the leaves"
     edges = _steps(alphas)
     ax.stairs(loss, edges, baseline=None, color=PALETTE[0], linewidth=1.8)
     if results:
@@ -80,7 +85,8 @@ def _steps(alphas: np.ndarray) -> np.ndarray:
 
 
 def _draw_choice(ax: Any, results: dict[str, np.ndarray], alpha: float, edges: np.ndarray) -> None:
-    loss, error = results["mean_loss"], results["standard_error"]
+    loss = results["mean_loss"]
+    error = results["standard_error"]
     band = {"fill": True, "color": PALETTE[0], "alpha": 0.2, "label": "one standard error"}
     ax.stairs(loss + error, edges, baseline=loss - error, **band)
     chosen = int(results["ccp_alpha"].searchsorted(alpha))

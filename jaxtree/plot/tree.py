@@ -67,7 +67,8 @@ def plot_tree(
     view = View.of(model).renamed(feature_names, class_names)
     boxes = _boxes(Cards(view, label, impurity, node_ids, proportion), Wording(precision, max_levels), max_depth)
     _arrange(view.tree, boxes)
-    notes, legend = view.notes(max_depth), _legend(view, boxes)
+    notes = view.notes(max_depth)
+    legend = _legend(view, boxes)
     left = min(box.x - _span(box) / 2 for box in boxes)
     width = max(max(box.x + _span(box) / 2 for box in boxes) - left, SMALL * _width(notes), 12)
     keys = _flow([SMALL * _width([name]) + 2.4 for _, name in legend], width)
@@ -93,7 +94,9 @@ class Pen:
             inches = min((fontsize or POINTS) / 72, MAX_INCHES / max(width, height))
             ax = canvas.matplotlib().pyplot.figure(figsize=(width * inches, height * inches)).add_axes((0, 0, 1, 1))
         extent = ax.get_window_extent()
-        self.ax, self.families, self.patches = ax, canvas.font_families(), canvas.matplotlib().patches
+        self.ax = ax
+        self.families = canvas.font_families()
+        self.patches = canvas.matplotlib().patches
         self.points = min(extent.width / width, extent.height / height) * 72 / ax.figure.dpi
         self.points = min(self.points, fontsize or self.points)
         ax.set(xlim=(left, left + width), ylim=(height - PAD, -PAD), aspect="equal")
@@ -147,7 +150,9 @@ def _draw_box(pen: Pen, view: View, box: Box, filled: bool, rounded: bool) -> No
     for row, line in enumerate(box.lines):
         emphasis: dict[str, Any] = {"size": SMALL, "color": canvas.FAINT} if row else {"fontweight": "bold"}
         pen.text(box.x, box.y + PAD + (row + 0.45) * LINE, line, **emphasis)
-    x, y, length = left + PAD, box.bottom - PAD - BAR, box.width - 2 * PAD
+    x = left + PAD
+    y = box.bottom - PAD - BAR
+    length = box.width - 2 * PAD
     pen.rectangle(x, y, length, BAR, "#dddddd")
     for color, share in bar(view, box.node):
         pen.rectangle(x, y, share * length, BAR, color)
@@ -155,9 +160,11 @@ def _draw_box(pen: Pen, view: View, box: Box, filled: bool, rounded: bool) -> No
 
 
 def _draw_branches(pen: Pen, view: View, boxes: list[Box]) -> None:
-    by_node, points = {box.node: box for box in boxes}, []
+    by_node = {box.node: box for box in boxes}
+    points = []
     for box in boxes[1:]:
-        parent, label_top = by_node[view.tree.parent[box.node]], box.y - PAD - len(box.branch) * LINE
+        parent = by_node[view.tree.parent[box.node]]
+        label_top = box.y - PAD - len(box.branch) * LINE
         points += [(parent.x, parent.bottom), (parent.x, box.fork), (box.x, box.fork), (box.x, label_top), PEN_UP]
         points += [(box.x, box.y - PAD), (box.x, box.y), PEN_UP]
         for row, line in enumerate(box.branch):
@@ -177,10 +184,13 @@ def _legend(view: View, boxes: list[Box]) -> list[tuple[str, str]]:
 
 def _flow(widths: list[float], max_width: float) -> list[tuple[float, int]]:
     """The x and the row of items that are set like words."""
-    places, x, row = [], 0.0, 0
+    places = []
+    x = 0.0
+    row = 0
     for width in widths:
         if x and x + width > max_width:
-            x, row = 0.0, row + 1
+            x = 0.0
+            row = row + 1
         places.append((x, row))
         x += width
     return places

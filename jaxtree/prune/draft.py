@@ -105,17 +105,23 @@ def open_node(draft: Draft, rows: DraftRows, index: int, on_trial: bool) -> int:
 
     In a trial the complete rows that the subtree has already are not among the entries, but count in the shares.
     """
-    nodes, node = draft.nodes, draft.nodes[index]
-    child, known = node.first_child, 0.0
+    nodes = draft.nodes
+    node = draft.nodes[index]
+    child = node.first_child
+    known = 0.0
     while child != NONE:
         draft.child_of[nodes[child].branch] = child
-        nodes[child].n_known, nodes[child].share = 0, draft.complete[child].sum() if on_trial else 0.0
-        child, known = nodes[child].sibling, known + nodes[child].share
+        nodes[child].n_known = 0
+        nodes[child].share = draft.complete[child].sum() if on_trial else 0.0
+        known += nodes[child].share
+        child = nodes[child].sibling
     known += _tally(draft, rows, index)
     child, start = node.first_child, node.start
     while child != NONE:
         draft.child_of[nodes[child].branch] = NONE
-        nodes[child].parent, nodes[child].start, nodes[child].stop = index, start, start + node.n_missing
+        nodes[child].parent = index
+        nodes[child].start = start
+        nodes[child].stop = start + node.n_missing
         nodes[child].share /= known
         child, start = nodes[child].sibling, start + nodes[child].n_known
     _sort(nodes, rows, node)
@@ -141,12 +147,15 @@ def next_child(draft: Draft, rows: DraftRows, index: int) -> int:
 @helper
 def _tally(draft: Draft, rows: DraftRows, index: int) -> float:
     """Note each entry's child, and give the weight of those that have one."""
-    node, known, n_missing = draft.nodes[index], 0.0, 0
+    node = draft.nodes[index]
+    known = 0.0
+    n_missing = 0
     # Apart from the counting, so that the waits for the rows' bins overlap.
     for entry in range(node.start, node.stop):
         rows.targets[entry] = branch_of(rows, node, entry)
     for entry in range(node.start, node.stop):
-        branch, weight = rows.targets[entry], rows.entries[entry].weight
+        branch = rows.targets[entry]
+        weight = rows.entries[entry].weight
         if branch == NONE:
             n_missing += 1
             continue
@@ -169,7 +178,9 @@ def _add_leaf(draft: Draft, node: Record, branch: int) -> int:
         raise OutOfNodes
     draft.used[0] += 1
     leaf = draft.nodes[index]
-    leaf.first_child, leaf.sibling, leaf.branch = NONE, node.first_child, branch
+    leaf.first_child = NONE
+    leaf.sibling = node.first_child
+    leaf.branch = branch
     node.first_child = index
     return index
 

@@ -34,9 +34,11 @@ def node_costs(tree: Tree, cost: str = "impurity") -> np.ndarray:
 def collapse_alphas(tree: Tree, cost: str = "impurity") -> np.ndarray:
     """The alpha from which each node is a leaf, or gone. It is 0 for leaves alone, and never above the parent's."""
     groups = np.zeros(tree.node_count, GROUP)
-    groups["gain"], groups["leaves"] = _gains(tree, node_costs(tree, cost)), tree.n_children - 1
+    groups["gain"] = _gains(tree, node_costs(tree, cost))
+    groups["leaves"] = tree.n_children - 1
     _pool_splits(groups, tree.parent, np.full(tree.node_count, EMPTY))
-    alphas, inner = np.zeros(tree.node_count), ~tree.is_leaf
+    alphas = np.zeros(tree.node_count)
+    inner = ~tree.is_leaf
     alphas[inner] = _settle_ties(groups["alpha"][inner].clip(LEAST_ALPHA))
     return alphas
 
@@ -53,7 +55,8 @@ def cut_at(tree: Tree, collapses: np.ndarray, alpha: float) -> Tree:
 
 def weakest_links(tree: Tree, collapses: np.ndarray, cost: str = "impurity") -> PruningPath:
     """The whole path, given the tree's `collapse_alphas`."""
-    costs, inner = node_costs(tree, cost), ~tree.is_leaf
+    costs = node_costs(tree, cost)
+    inner = ~tree.is_leaf
     alphas, step = np.unique(collapses, return_inverse=True)
     added = np.bincount(step, np.where(inner, _gains(tree, costs), costs))
     removed = np.bincount(step, np.where(inner, tree.n_children - 1, 0)).astype(np.int64)
@@ -85,7 +88,8 @@ def _merge(groups: np.ndarray, first: int, second: int) -> int:
             groups[last].left = first
         if second == EMPTY:
             break
-        last, first = first, groups[first].right
+        last = first
+        first = groups[first].right
         groups[last].right = groups[last].left
     return top
 
@@ -98,7 +102,8 @@ def _pool_splits(groups: np.ndarray, parent: np.ndarray, heaps: np.ndarray) -> N
     and go when it does: it absorbs them, strongest first, until the rest are weaker than the group.
     """
     for node in range(len(groups) - 1, -1, -1):
-        group, heap = groups[node], heaps[node]
+        group = groups[node]
+        heap = heaps[node]
         if group.leaves < 0:
             continue
         while heap != EMPTY and groups[heap].alpha * group.leaves > group.gain:
@@ -106,7 +111,9 @@ def _pool_splits(groups: np.ndarray, parent: np.ndarray, heaps: np.ndarray) -> N
             group.gain += strongest.gain
             group.leaves += strongest.leaves
             heap = _merge(groups, strongest.left, strongest.right)
-        group.alpha, group.left, group.right = group.gain / group.leaves, heap, EMPTY
+        group.alpha = group.gain / group.leaves
+        group.left = heap
+        group.right = EMPTY
         if node:
             heaps[parent[node]] = _merge(groups, heaps[parent[node]], node)
     for node in range(1, len(groups)):

@@ -57,8 +57,11 @@ def _pruned(tree: Tree, examples: BinnedExamples, confidence: Confidence, raisin
 
 
 def _draft(tree: Tree, capacity: int, examples: BinnedExamples) -> Draft:
-    nodes, index = np.zeros(capacity, NODE), np.arange(tree.node_count)
-    grown, parent, bins = nodes[: tree.node_count], tree.parent, examples.bins
+    nodes = np.zeros(capacity, NODE)
+    index = np.arange(tree.node_count)
+    grown = nodes[: tree.node_count]
+    parent = tree.parent
+    bins = examples.bins
     feature = examples.features.searchsorted(tree.feature)
     grown["source"] = index
     grown["parent"] = parent
@@ -102,7 +105,8 @@ def _breadth_first(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     children = np.flatnonzero((nodes["parent"] != NONE) & (nodes["n_rows"] > 0))
     children = children[np.lexsort((nodes["branch"][children], nodes["parent"][children]))]
     n_children = np.bincount(nodes["parent"][children], minlength=len(nodes))
-    first, levels = ragged.offsets(n_children), [np.zeros(1, np.int64)]
+    first = ragged.offsets(n_children)
+    levels = [np.zeros(1, np.int64)]
     while len(levels[-1]):
         levels.append(children[ragged.ranges(first[levels[-1]], n_children[levels[-1]])])
     order = np.concatenate(levels)

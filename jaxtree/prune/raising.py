@@ -22,14 +22,16 @@ def estimate(counts: np.ndarray, confidence: Confidence) -> float:
     """The errors expected of a leaf: the upper limit of a confidence interval around those on its training rows."""
     weight = heaviest = 0.0
     for count in counts:
-        weight, heaviest = weight + count, max(heaviest, count)
+        weight = weight + count
+        heaviest = max(heaviest, count)
     errors = weight - heaviest
     if weight < C45_EPSILON:
         return 0.0
     if confidence.level > 0.5:
         return errors
     # The normal approximation fails below one error, so there a line runs to the exact limit for none.
-    whole, z = max(errors, 1.0), confidence.deviations
+    whole = max(errors, 1.0)
+    z = confidence.deviations
     limit = max(weight, whole)
     if whole + 0.5 < weight:
         rate = (whole + 0.5) / weight
@@ -43,7 +45,9 @@ def estimate(counts: np.ndarray, confidence: Confidence) -> float:
 
 @kernel
 def prune_draft(draft: Draft, rows: DraftRows, confidence: Confidence, raising: bool) -> None:
-    nodes, index, arriving = draft.nodes, 0, True
+    nodes = draft.nodes
+    index = 0
+    arriving = True
     nodes[0].stop = len(rows.entries)
     while True:
         node = nodes[index]
@@ -69,7 +73,8 @@ def _decide(draft: Draft, rows: DraftRows, index: int, confidence: Confidence, r
     """Whether a child was raised. The node must then be pruned again."""
     node = draft.nodes[index]
     as_tree, largest = _count_children(draft, index)
-    as_leaf, as_raised = estimate(draft.counts[index], confidence), np.inf
+    as_leaf = estimate(draft.counts[index], confidence)
+    as_raised = np.inf
     if raising and draft.nodes[largest].first_child != NONE:  # raising a leaf is the same as becoming one
         as_raised = _try_raising(draft, rows, node, largest, confidence)
     if as_leaf - min(as_tree, as_raised) < MARGIN:
@@ -103,7 +108,8 @@ def _try_raising(draft: Draft, rows: DraftRows, node: Record, top: int, confiden
             swap(rows, entry, stop)
             stop += 1
     nodes[top].start, nodes[top].stop = node.start, stop
-    index, total = top, nodes[top].estimate
+    index = top
+    total = nodes[top].estimate
     while True:
         while nodes[index].first_child != NONE:
             index = open_node(draft, rows, index, True)
@@ -114,7 +120,8 @@ def _try_raising(draft: Draft, rows: DraftRows, node: Record, top: int, confiden
         total += estimate(draft.trial, confidence) - nodes[index].estimate
         sibling = NONE
         while sibling == NONE and index != top:
-            sibling, index = next_child(draft, rows, index), nodes[index].parent
+            sibling = next_child(draft, rows, index)
+            index = nodes[index].parent
         if sibling == NONE:
             return total
         index = sibling
@@ -123,7 +130,8 @@ def _try_raising(draft: Draft, rows: DraftRows, node: Record, top: int, confiden
 @helper
 def _clear(draft: Draft, index: int) -> None:
     node = draft.nodes[index]
-    node.n_rows, node.all_complete = node.stop - node.start, True
+    node.n_rows = node.stop - node.start
+    node.all_complete = True
     for label in range(len(draft.trial)):
         draft.counts[index, label] = draft.complete[index, label] = 0
 
@@ -145,9 +153,13 @@ def _count_entries(draft: Draft, rows: DraftRows, index: int) -> None:
 def _count_children(draft: Draft, index: int) -> tuple[float, int]:
     """Give the sum of their estimates, and the largest. As in J48, of equals that is the last."""
     _clear(draft, index)
-    nodes, node = draft.nodes, draft.nodes[index]
+    nodes = draft.nodes
+    node = draft.nodes[index]
     node.saw_missing = node.n_missing > 0
-    total, most, largest, child = 0.0, 0.0, node.first_child, node.first_child
+    total = 0.0
+    most = 0.0
+    largest = node.first_child
+    child = node.first_child
     while child != NONE:
         weight = 0.0
         for label in range(len(draft.trial)):
@@ -157,7 +169,8 @@ def _count_children(draft: Draft, index: int) -> tuple[float, int]:
         if weight - most > (-C45_EPSILON if nodes[child].branch >= nodes[largest].branch else C45_EPSILON):
             most, largest = weight, child
         node.all_complete &= nodes[child].all_complete or not nodes[child].n_rows
-        total, child = total + nodes[child].estimate, nodes[child].sibling
+        total = total + nodes[child].estimate
+        child = nodes[child].sibling
     return total, largest
 
 

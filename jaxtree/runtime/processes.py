@@ -88,7 +88,8 @@ class Processes:
 
     def collect(self, rows: np.ndarray) -> np.ndarray:
         """`join` for the first process alone. The others keep no rows, and hold only a block of each at a time."""
-        counts, keeps = self.gather(len(rows)), self.index == 0
+        counts = self.gather(len(rows))
+        keeps = self.index == 0
         joined = np.empty((sum(counts) if keeps else 0, *rows.shape[1:]), rows.dtype)
         step = max(1, BLOCK_BYTES // max(1, rows.itemsize * math.prod(rows.shape[1:])))
         for done in range(0, max(counts), step):

@@ -95,7 +95,8 @@ def accumulate(
         cells = (feature * n_bins + column.astype(index)) * n_channels
         for start, amount in zip(starts.astype(index), amounts.astype(onto.dtype), strict=True):
             if one_scatter:
-                start, amount = start[:, None], amount[:, None]
+                start = start[:, None]
+                amount = amount[:, None]
             sums = sums.at[start + cells].add(amount, mode="drop", wrap_negative_indices=False)
         return sums
 

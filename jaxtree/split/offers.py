@@ -79,7 +79,8 @@ def score_candidates(
     if places_missing and is_multiway:
         cells = cells.ending_in(cells.missing_sums)
     if charges is None:
-        listed, charged = sides.list_sides(objective, search.method, cells), None
+        listed = sides.list_sides(objective, search.method, cells)
+        charged = None
     else:
         listed, charged = _charged_sides(objective, search.method, cells, charges)
     has_rate = False if charges is None else runs.spread(charges.rate > 0)

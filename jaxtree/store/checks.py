@@ -95,7 +95,8 @@ def _check_arrays(tree: Tree, n_columns: int) -> None:
     for name, dtype in DTYPES.items():
         array = getattr(tree, name)
         require(isinstance(array, np.ndarray) and array.dtype == dtype, f"the tree's {name} is not an array of {dtype}")
-    n_nodes, n_items = tree.kind.size, int(tree.n_levels.sum(dtype=np.int64))
+    n_nodes = tree.kind.size
+    n_items = int(tree.n_levels.sum(dtype=np.int64))
     shapes = {"output": (n_nodes, n_columns), "level": (n_items,), "level_branch": (n_items,)}
     shapes["class_rows"] = (n_nodes, n_columns if tree.class_rows.size else 0)
     for name in DTYPES:
@@ -115,7 +116,8 @@ def _check_structure(tree: Tree) -> None:
 
 def _check_splits(tree: Tree, schema: Schema) -> None:
     inner = ~tree.is_leaf
-    feature, kind = tree.feature[inner], tree.kind[inner]
+    feature = tree.feature[inner]
+    kind = tree.kind[inner]
     require((feature >= 0) & (feature < len(schema)), "a split names a column that the model lacks")
     allowed = np.zeros((len(schema), MULTIWAY + 1), bool)
     for index, column in enumerate(schema.columns):

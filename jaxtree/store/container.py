@@ -54,7 +54,8 @@ def read(path: Path) -> tuple[Any, list[np.ndarray]]:
 
 def _pieces(document: Any, arrays: Sequence[np.ndarray], compress: bool) -> Iterator[Any]:
     yield HEAD.pack(MAGIC, FORMAT)
-    position, members = HEAD.size, []
+    position = HEAD.size
+    members = []
     for array in arrays:
         array = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
         raw = array.reshape(-1).view(np.uint8).data

@@ -76,7 +76,8 @@ def _scalar_parts(value: np.generic) -> list[Any]:
 
 
 def _scalar(parts: list[Any]) -> Any:
-    dtype, item = np.dtype(parts[0]), parts[1]
+    dtype = np.dtype(parts[0])
+    item = parts[1]
     return np.array(item, dtype.kind if dtype.kind in "SU" else dtype)[()]
 
 

@@ -25,7 +25,8 @@ def sum_of_ranks(work: Workspace, sums: Pointer) -> int:
 def score(work: Workspace, node: Open, count: int) -> int:
     """From the weight at or below each value: a running sum of the ranks, or a column's moment."""
     tile, values = work.tile, work.rules.values
-    found, is_one_sided = tile.gains, tile.is_one_sided != 0
+    found = tile.gains
+    is_one_sided = tile.is_one_sided != 0
     has_columns = carries(work, COLUMNS)
     first = 1 if has_columns else 0
     stride = step_of(node.totals, node.unit) / node.totals.target_scale if has_columns else 1.0

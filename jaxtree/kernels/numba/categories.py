@@ -34,8 +34,10 @@ from jaxtree.split.candidates import (
 @step
 def list_categories(work: Workspace, owner: Workspace, node: Open, place: int, count: int, has_missing: int) -> int:
     """From the running sums of `count` categories at the tile's end."""
-    tile, feature = work.tile, owner.search.features[place]
-    method, rate = work.rules.method[feature], work.rules.charge_rate[feature]
+    tile = work.tile
+    feature = owner.search.features[place]
+    method = work.rules.method[feature]
+    rate = work.rules.charge_rate[feature]
     known = _take_cells(work, count)
     if method == MULTIWAY:
         _list_branches(work, owner, node, place, count, has_missing)
@@ -59,8 +61,11 @@ def list_categories(work: Workspace, owner: Workspace, node: Open, place: int, c
 @step
 def name_categories(work: Workspace, node: Open, cut: int) -> int:
     """Record the node's categories, whose running sums are in the tile, and the branch that the cut gives each."""
-    kept, scratch = item(work.tree.nodes, node.number), work.scratch
-    count, family, position = kept.n_categories, family_of(cut), position_of(cut)
+    kept = item(work.tree.nodes, node.number)
+    scratch = work.scratch
+    count = kept.n_categories
+    family = family_of(cut)
+    position = position_of(cut)
     _take_cells(work, count)
     category = pointer(work.tree.category, kept.first_category)
     branch = pointer(work.tree.branch, kept.first_category)
@@ -129,7 +134,8 @@ def _list_branches(work: Workspace, owner: Workspace, node: Open, place: int, co
     tile = work.tile
     if tile.size:
         call(work.steps.judge, work, owner, node)
-    known, missing = _cell(work, count + 1), _cell(work, count)
+    known = _cell(work, count + 1)
+    missing = _cell(work, count)
     for channel in range(tile.n_channels):
         missing[channel] = tile.totals[channel] - known[channel]
         if work.rules.choice == C45:
@@ -165,11 +171,9 @@ def _list_subsets(
     for ordering in range(min(_count_classes(work), ORDERINGS) if _count_classes(work) > 2 else 1):
         _sort_groups(work, n_groups, _leading_channel(work, ordering))
         for channel in range(tile.n_channels):
-            left, sums, stride = (
-                pointer(left_of(tile, channel), tile.size),
-                pointer(_cell(work, 0), channel),
-                tile.n_channels,
-            )
+            left = pointer(left_of(tile, channel), tile.size)
+            sums = pointer(_cell(work, 0), channel)
+            stride = tile.n_channels
             total = 0
             for group in range(n_groups - 1):
                 total += sums[order[group] * stride]
@@ -181,7 +185,8 @@ def _list_subsets(
 
 @helper
 def _is_rare(work: Workspace, cell: int) -> bool:
-    sums, rules = _cell(work, cell), work.rules
+    sums = _cell(work, cell)
+    rules = work.rules
     if rules.counts_rows:
         return sums[work.tile.n_live] < RARE_ROWS
     if rules.count_bits:
@@ -193,7 +198,8 @@ def _is_rare(work: Workspace, cell: int) -> bool:
 def _list_groups(work: Workspace, count: int, pools: bool) -> int:
     """List the cells in `scratch.order`, the rare ones as the pool if asked. Returns how many that makes."""
     stay_apart()
-    order, pool = work.scratch.order, _cell(work, count)
+    order = work.scratch.order
+    pool = _cell(work, count)
     for channel in range(work.tile.n_channels):
         pool[channel] = 0
     n_groups = 0
@@ -239,7 +245,8 @@ def _leading_channel(work: Workspace, ordering: int) -> int:
     totals = work.tile.totals
     leader = -1
     for _ in range(ordering + 1):
-        before, leader = leader, -1
+        before = leader
+        leader = -1
         for channel in range(work.tile.n_live):
             follows = before < 0 or (-totals[channel], channel) > (-totals[before], before)
             if follows and (leader < 0 or totals[channel] > totals[leader]):

@@ -40,7 +40,8 @@ def divide(work: Workspace, node: Open) -> int:
     if work.n_open + node.n_branches + 1 > work.stack_capacity:
         fail(work.team, OUT_OF_STACK)
         return 0
-    kept, children = item(work.tree.nodes, node.number), item(work.stack, work.n_open)
+    kept = item(work.tree.nodes, node.number)
+    children = item(work.stack, work.n_open)
     kept.n_branches = node.n_branches
     work.n_made += node.n_branches
     _beget(work, node, children)
@@ -65,7 +66,8 @@ def divide(work: Workspace, node: Open) -> int:
 
 @helper
 def _beget(work: Workspace, node: Open, children: Open) -> None:
-    kept, words = item(work.tree.nodes, node.number), work.rules.group_words
+    kept = item(work.tree.nodes, node.number)
+    words = work.rules.group_words
     for branch in range(node.n_branches):
         child = item(children, branch)
         copy(node, child)
@@ -93,7 +95,8 @@ def _keep_open(work: Workspace, children: Open, count: int) -> int:
 @helper
 def _by_size(children: Open) -> tuple[Open, Open]:
     """Put the larger of two first."""
-    large, small = children, item(children, 1)
+    large = children
+    small = item(children, 1)
     if large.rows < small.rows:
         spare = item(children, 2)
         copy(large, spare)

@@ -41,7 +41,9 @@ class NumbaEngine:
 
 class NumbaGrower:
     def __init__(self, layout: Layout, task: Task, workers: Workers) -> None:
-        self._layout, self._task, self._workers = layout, task, workers
+        self._layout = layout
+        self._task = task
+        self._workers = workers
         self._n_threads = max(1, min(workers.count, int(layout.n_rows * layout.values_a_row) // THREAD_WORK))
         self._errors: list[BaseException] = []
         self._evaluators = linking.evaluators(task.objective, self._errors.append)
@@ -83,7 +85,8 @@ class NumbaGrower:
 
     def _plant(self, sample: Sample) -> Holder:
         """Put the root in the queue. The result must be kept until the tree is grown."""
-        spaces, holder = self._spaces, Holder()
+        spaces = self._spaces
+        holder = Holder()
         self._has_all_rows = sample.rows is None
         given = self._entries_of(sample, holder)
         for work in spaces.threads:
@@ -103,7 +106,8 @@ class NumbaGrower:
         return holder
 
     def _entries_of(self, sample: Sample, holder: Holder) -> Any:
-        given, variant = state.Entries.memory(), self._spaces.variant
+        given = state.Entries.memory()
+        variant = self._spaces.variant
         field, target_type = next(array for bit, array in TARGETS.items() if variant & bit)
         holder.fill(given, **{field: np.ascontiguousarray(self._task.target, target_type)})
         if sample.rows is not None:
@@ -114,7 +118,8 @@ class NumbaGrower:
         return given
 
     def _take_turns(self, thread: int, on_nodes: Callable[[int], None]) -> None:
-        work, take_turn = self._spaces.threads[thread], _callable(growth.take_turn, 1)
+        work = self._spaces.threads[thread]
+        take_turn = _callable(growth.take_turn, 1)
         is_done = False
         try:
             while not is_done:

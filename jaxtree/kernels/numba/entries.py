@@ -80,7 +80,8 @@ def columns_of(work: Workspace, row: int) -> Pointer:
 
 @helper
 def _hold_moments(work: Workspace, cargo: Cargo, entry: int, weight: float, sign: int) -> int:
-    n_columns, targets = work.rules.n_columns, columns_of(work, cargo.row[entry])
+    n_columns = work.rules.n_columns
+    targets = columns_of(work, cargo.row[entry])
     moments = pointer(work.scratch.moments, entry % HELD_ADDENDS * n_columns)
     for column in range(n_columns):
         moments[column] = sign * as_int(to_fixed_point(weight, targets[column], cargo)[1])
@@ -90,7 +91,8 @@ def _hold_moments(work: Workspace, cargo: Cargo, entry: int, weight: float, sign
 @helper
 def _add_columns(work: Workspace, sums: Pointer, amounts: Addend) -> None:
     """In pairs, since a loop of the compiler's own vectors takes longer to start than a few columns take to add."""
-    n_columns, moments = work.rules.n_columns, like(work.scratch.moments, amounts.moment)
+    n_columns = work.rules.n_columns
+    moments = like(work.scratch.moments, amounts.moment)
     add_pair(sums, amounts.mass, moments[0])
     for column in range(1, n_columns - 1, 2):
         add_pair(pointer(sums, 1 + column), moments[column], moments[column + 1])

@@ -19,8 +19,12 @@ from jaxtree.portable import as_float
 @step
 def fan_out(work: Workspace, node: Open, children: Open) -> int:
     """A counting sort. Entries to spread count as one more branch. An ordered split's branches must have been found."""
-    kept, cargo, n_branches = item(work.tree.nodes, node.number), cargo_of(work, node), node.n_branches
-    cursors, masses, branches = work.scratch.cursors, work.scratch.masses, work.scratch.bins
+    kept = item(work.tree.nodes, node.number)
+    cargo = cargo_of(work, node)
+    n_branches = node.n_branches
+    cursors = work.scratch.cursors
+    masses = work.scratch.masses
+    branches = work.scratch.bins
     if kept.n_categories:
         fill_branch_table(work, kept, n_branches if work.rules.choice == C45 else n_branches - 1)
     for branch in range(n_branches + 1):
@@ -42,7 +46,8 @@ def fan_out(work: Workspace, node: Open, children: Open) -> int:
 @helper
 def _fetch_branches(work: Workspace, node: Open, kept: Node, first: int, stop: int) -> int:
     """Into `scratch.bins`, for a chunk. Returns how many."""
-    found, count = work.scratch.bins, min(stop - first, CHUNK)
+    found = work.scratch.bins
+    count = min(stop - first, CHUNK)
     if kept.n_categories:
         call(work.steps.fetch_bins, work, kept.feature, first, stop)
         table = work.scratch.branch_of
@@ -58,7 +63,9 @@ def _fetch_branches(work: Workspace, node: Open, kept: Node, first: int, stop: i
 @helper
 def _lay_out(work: Workspace, node: Open, children: Open) -> None:
     """Turn the counts into the places where each branch begins."""
-    cursors, masses, n_branches = work.scratch.cursors, work.scratch.masses, node.n_branches
+    cursors = work.scratch.cursors
+    masses = work.scratch.masses
+    n_branches = node.n_branches
     n_spread = cursors[n_branches]
     cursors[n_branches] = node.twin + node.rows - n_spread
     known = offset = 0
@@ -89,7 +96,9 @@ def gather(work: Workspace, node: Open) -> int:
     cargo = cargo_of(work, node)
     for at in range(node.rows):
         carry(work, cargo, node.start + at, start + at)
-    source, target, share = node.spread_start, start + node.rows, node.share
+    source = node.spread_start
+    target = start + node.rows
+    share = node.share
     for at in range(node.spread_rows):
         carry(work, cargo, source + at, target + at)
         cargo.weight[target + at] *= share

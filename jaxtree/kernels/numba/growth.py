@@ -133,7 +133,8 @@ def advance_best_first(work: Workspace) -> int:
 
 @helper
 def _goes_before(work: Workspace, one_place: int, other_place: int) -> bool:
-    one, other = item(work.stack, one_place), item(work.stack, other_place)
+    one = item(work.stack, one_place)
+    other = item(work.stack, other_place)
     if rank(one.gain) != rank(other.gain):
         return rank(one.gain) > rank(other.gain)
     if one.depth != other.depth:
@@ -141,7 +142,8 @@ def _goes_before(work: Workspace, one_place: int, other_place: int) -> bool:
     nodes = work.tree.nodes
     left, right = one.number, other.number
     while item(nodes, left).parent != item(nodes, right).parent:
-        left, right = np.int64(item(nodes, left).parent), np.int64(item(nodes, right).parent)
+        left = np.int64(item(nodes, left).parent)
+        right = np.int64(item(nodes, right).parent)
     return left < right
 
 
@@ -159,7 +161,9 @@ def _push(work: Workspace, place: int) -> None:
 def _pop(work: Workspace) -> int:
     heap = work.heap
     work.n_waiting -= 1
-    best, sinking, at = heap[0], heap[work.n_waiting], 0
+    best = heap[0]
+    sinking = heap[work.n_waiting]
+    at = 0
     while 2 * at + 1 < work.n_waiting:
         child = 2 * at + 1
         child += child + 1 < work.n_waiting and _goes_before(work, heap[child + 1], heap[child])

@@ -123,10 +123,14 @@ def _add_rows(
     for entry in range(low, rest, 4):
         for coming in range(4):
             fetch_ahead(work, cargo, columns, width, n_columns - 1, entry + coming, last)
-        a, bins_a = addend(work, cargo, entry, sign), pointer(columns, cargo.row[entry] * width)
-        b, bins_b = addend(work, cargo, entry + 1, sign), pointer(columns, cargo.row[entry + 1] * width)
-        c, bins_c = addend(work, cargo, entry + 2, sign), pointer(columns, cargo.row[entry + 2] * width)
-        d, bins_d = addend(work, cargo, entry + 3, sign), pointer(columns, cargo.row[entry + 3] * width)
+        a = addend(work, cargo, entry, sign)
+        bins_a = pointer(columns, cargo.row[entry] * width)
+        b = addend(work, cargo, entry + 1, sign)
+        bins_b = pointer(columns, cargo.row[entry + 1] * width)
+        c = addend(work, cargo, entry + 2, sign)
+        bins_c = pointer(columns, cargo.row[entry + 2] * width)
+        d = addend(work, cargo, entry + 3, sign)
+        bins_d = pointer(columns, cargo.row[entry + 3] * width)
         for column in range(n_columns):
             first = int64(first_bin[column])
             found = bins_a[column], bins_b[column], bins_c[column], bins_d[column]
@@ -135,7 +139,8 @@ def _add_rows(
             add(work, sums, (first + found[2]) * n_channels, c, rows_channel, sign)
             add(work, sums, (first + found[3]) * n_channels, d, rows_channel, sign)
     for entry in range(rest, high):
-        amounts, bins = addend(work, cargo, entry, sign), pointer(columns, cargo.row[entry] * width)
+        amounts = addend(work, cargo, entry, sign)
+        bins = pointer(columns, cargo.row[entry] * width)
         for column in range(n_columns):
             add(work, sums, int64(first_bin[column] + bins[column]) * n_channels, amounts, rows_channel, sign)
 
@@ -143,7 +148,8 @@ def _add_rows(
 @step
 def add_wide(work: Workspace, node: Open, low: int, high: int, histogram: int, sign: int) -> int:
     cargo = cargo_of(work, node)
-    n_channels, rows_channel = work.rules.n_channels, rows_channel_of(work)
+    n_channels = work.rules.n_channels
+    rows_channel = rows_channel_of(work)
     bins = work.scratch.bins
     for column in range(work.table.n_wide):
         feature = work.table.wide_feature[column]
@@ -167,7 +173,8 @@ def stored_of(row_start: Pointer, sparse_bin: Pointer, rows: Pointer, entry: int
 def add_sparse(work: Workspace, node: Open, low: int, high: int, histogram: int, sign: int) -> int:
     """Only the stored values. The common bin gets the rest of the node's totals when it is read."""
     cargo = cargo_of(work, node)
-    n_channels, rows_channel = work.rules.n_channels, rows_channel_of(work)
+    n_channels = work.rules.n_channels
+    rows_channel = rows_channel_of(work)
     sums = sums_at(work, histogram)
     row_start, sparse_bin = work.table.row_start, work.table.sparse_bin
     for entry in range(low, high):

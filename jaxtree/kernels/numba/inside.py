@@ -19,11 +19,15 @@ ZOOMED_CODES = ZOOMED_BINS << STEP_BITS  # and then one for the missing values
 @step
 def zoom(work: Workspace, node: Open, feature: int, lowest_bin: int) -> int:
     """Running sums by code, in place of those by bin at the tile's end. Returns how many."""
-    table, tile, bins = work.table, work.tile, work.scratch.bins
-    base, missing = lowest_bin << STEP_BITS, missing_bin(table, feature) << STEP_BITS
+    table = work.table
+    tile = work.tile
+    bins = work.scratch.bins
+    base = lowest_bin << STEP_BITS
+    missing = missing_bin(table, feature) << STEP_BITS
     stop = node.start + node.rows
     for first in range(node.start, stop, CHUNK):
-        count, rows = min(CHUNK, stop - first), pointer(work.entries.row, first)
+        count = min(CHUNK, stop - first)
+        rows = pointer(work.entries.row, first)
         for at in range(count):
             code = code_of(table, feature, int64(rows[at]))
             bins[at] = code - base if code < missing else ZOOMED_CODES
@@ -37,8 +41,11 @@ def zoom(work: Workspace, node: Open, feature: int, lowest_bin: int) -> int:
 @step
 def refine(work: Workspace, node: Open, low_bin: int) -> int:
     """Settle the cut of a node whose entries are classified, and the branches of those that were NEAR it."""
-    kept, scratch, search = item(work.tree.nodes, node.number), work.scratch, work.search
-    branches, base = branches_of(work, node), low_bin << STEP_BITS
+    kept = item(work.tree.nodes, node.number)
+    scratch = work.scratch
+    search = work.search
+    branches = branches_of(work, node)
+    base = low_bin << STEP_BITS
     count, on_right = _list_near(work, node)
     if not node.is_code:
         kept.position = base | LAST_STEP
@@ -52,7 +59,8 @@ def refine(work: Workspace, node: Open, low_bin: int) -> int:
     if not node.is_code and not work.rules.random_cuts:
         _move_cut(work, node, kept, count, base)
     for at in range(count):
-        entry, code = scratch.chosen[at], base + scratch.codes[at]
+        entry = scratch.chosen[at]
+        code = base + scratch.codes[at]
         is_right = int64(code > kept.position)
         search.on_left[entry // PIECE] += (branches[entry] - NEAR) - is_right
         branches[entry] = is_right
@@ -63,7 +71,8 @@ def refine(work: Workspace, node: Open, low_bin: int) -> int:
 @helper
 def _list_near(work: Workspace, node: Open) -> tuple[int, int]:
     """Returns how many there are, and how many of them were put on the right."""
-    branches, chosen = branches_of(work, node), work.scratch.chosen
+    branches = branches_of(work, node)
+    chosen = work.scratch.chosen
     count = on_right = 0
     for first in range(0, node.rows, MARKS):
         bits = sign_bits(pointer(branches, first))
@@ -90,7 +99,8 @@ def _move_cut(work: Workspace, node: Open, kept: Node, n_near: int, base: int) -
         return
     sums = pointer(work.tree.sums, kept.first_child * n_channels)
     for channel in range(tile.n_channels):
-        left, own = left_of(tile, channel), tile.channels[channel]
+        left = left_of(tile, channel)
+        own = tile.channels[channel]
         tile.totals[channel] = sums[own] + sums[n_channels + own]
         below = sums[own] - left[in_first_bin - 1]
         for at in range(tile.size):

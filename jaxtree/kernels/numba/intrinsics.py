@@ -76,7 +76,8 @@ def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
     """Add to two neighbouring int64 in one operation."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, lane = ir.VectorType(ir.IntType(64), 2), ir.IntType(32)
+        vector = ir.VectorType(ir.IntType(64), 2)
+        lane = ir.IntType(32)
         pair = builder.insert_element(builder.insert_element(vector(None), args[1], lane(0)), args[2], lane(1))
         target = builder.bitcast(args[0], vector.as_pointer())
         builder.store(builder.add(builder.load(target, align=8), pair), target, align=8)

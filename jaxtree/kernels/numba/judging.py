@@ -22,8 +22,10 @@ def score_all(work: Workspace, node: Open) -> None:
     tile = work.tile
     call(work.steps.score, work, node, tile.size)
     if work.rules.counts_rows and work.rules.limits.min_rows_leaf > 1:
-        least, total = work.rules.limits.min_rows_leaf, tile.totals[tile.n_live]
-        rows, gains = left_of(tile, tile.n_live), tile.gains
+        least = work.rules.limits.min_rows_leaf
+        total = tile.totals[tile.n_live]
+        rows = left_of(tile, tile.n_live)
+        gains = tile.gains
         for at in range(tile.size):
             is_enough = (rows[at] >= least) & ((total - rows[at] >= least) | tile.is_one_sided)
             gains[at] = gains[at] if is_enough else -np.inf
@@ -147,16 +149,19 @@ def judge_by_ratio(work: Workspace, owner: Workspace, node: Open) -> int:
 @helper
 def _best_of(work: Workspace, node: Open, begin: int, end: int) -> tuple[float, int]:
     """C4.5 scans the candidates from a gain of 0, and moves to one only if it is higher by more than the tolerance."""
-    tile, tolerance = work.tile, tolerance_of(work, node)
+    tile = work.tile
+    tolerance = tolerance_of(work, node)
     if tile.is_one_sided:
         return _sum_of_gains(tile), begin
     if work.rules.choice != C45:
         gain = extremes_of(tile.gains, begin, end)[1]
         return gain, first_reaching(tile, begin, end, gain - tolerance)
-    gain, winner = 0.0, begin
+    gain = 0.0
+    winner = begin
     for at in range(begin, end):
         if tile.gains[at] - gain > tolerance:
-            gain, winner = tile.gains[at], at
+            gain = tile.gains[at]
+            winner = at
     return gain if gain else -np.inf, winner
 
 

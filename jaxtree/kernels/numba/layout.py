@@ -27,14 +27,18 @@ class Layout:
     """What every task on a dataset shares."""
 
     def __init__(self, packed: PackedBins, bins: Bins, has_missing: bool) -> None:
-        self.packed, self.bins, self.has_missing = packed, bins, has_missing
-        self.n_rows, self.n_features = len(packed.by_row), len(bins.lossless)
+        self.packed = packed
+        self.bins = bins
+        self.has_missing = has_missing
+        self.n_rows = len(packed.by_row)
+        self.n_features = len(bins.lossless)
         self.storages = set(np.flatnonzero(np.bincount(packed.storage)).tolist())
         self.has_steps = bool(bins.has_steps.any())
         self.n_bins = int(bins.start[-1])  # of all the features together
         self.most_bins = int(bins.missing.max()) + 1
         self.narrow_bin = bins.start[:-1][packed.storage == NARROW].astype(np.uint32)
-        self.table, self._holder = state.PackedTable.memory(), Holder()
+        self.table = state.PackedTable.memory()
+        self._holder = Holder()
         self._holder.fill(
             self.table,
             n_rows=self.n_rows,

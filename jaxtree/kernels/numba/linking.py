@@ -60,7 +60,7 @@ def is_built_in(objective: Objective) -> bool:
 
 
 def link(task: Task, storages: set[int], has_steps: bool, has_histograms: bool, spreads: bool) -> dict[str, int]:
-    """The address of each step, by its name in `Steps`."""
+    """The address of each step, by its name in `StepAddresses`."""
     variant = variant_for(task.objective)
     by_variant = _touching_entries(task, storages, has_steps, has_histograms, spreads)
     has_two = task.objective.n_channels == 2 and not task.objective.counts_rows

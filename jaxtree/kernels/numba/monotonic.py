@@ -37,11 +37,17 @@ def _value(one: int, other: int, shape: Shape) -> float:
 
 @step
 def forbid_disorder(work: Workspace, node: Open, feature: int, begin: int, end: int) -> int:
-    tile, shape = work.tile, _shape_of(work, node)
-    direction, floor, ceiling = work.rules.monotonic[feature], node.totals.floor, node.totals.ceiling
+    tile = work.tile
+    shape = _shape_of(work, node)
+    direction = work.rules.monotonic[feature]
+    floor = node.totals.floor
+    ceiling = node.totals.ceiling
     if not direction:
         return 0
-    ones, others, all_ones, all_others = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
+    ones = left_of(tile, 0)
+    others = left_of(tile, 1)
+    all_ones = tile.totals[0]
+    all_others = tile.totals[1]
     gains = tile.gains
     for at in range(begin, end):
         left = _value(ones[at], others[at], shape)
@@ -58,7 +64,8 @@ def bound_children(work: Workspace, node: Open, children: Open) -> int:
     direction = work.rules.monotonic[kept.feature]
     if not direction:
         return 0
-    shape, n_channels = _shape_of(work, node), work.rules.n_channels
+    shape = _shape_of(work, node)
+    n_channels = work.rules.n_channels
     sums = pointer(work.tree.sums, kept.first_child * n_channels)
     left = _value(sums[0], sums[1], shape)
     right = _value(sums[n_channels], sums[n_channels + 1], shape)

@@ -41,7 +41,8 @@ def sort_by_keys(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> N
 @helper
 def _presort(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
     """By the high half of each key, a byte at a time and without a branch to mispredict."""
-    cursors, source = spare, pointer(spare, RADIX)
+    cursors = spare
+    source = pointer(spare, RADIX)
     target = pointer(source, count)
     for at in range(count):
         unsigned = _in_order(float_bits(keys[items[at]])) ^ SIGN

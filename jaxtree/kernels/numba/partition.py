@@ -56,7 +56,8 @@ def find_branches(work: Workspace, node: Open, kept: Node) -> None:
 
 @step
 def classify(work: Workspace, owner: Workspace, node: Open, last_bin: int) -> int:
-    kept, bins = item(work.tree.nodes, node.number), work.scratch.bins
+    kept = item(work.tree.nodes, node.number)
+    bins = work.scratch.bins
     missing = missing_bin(work.table, kept.feature)
     missing_branch = SPREAD if work.rules.choice == C45 else int64(kept.side != MISSING_LEFT)
     has_steps = work.table.has_steps[kept.feature] and kept.side != MISSING_ALONE
@@ -64,7 +65,8 @@ def classify(work: Workspace, owner: Workspace, node: Open, last_bin: int) -> in
     piece = claim(owner.board)
     while piece >= 0:
         low, high = entries_of(node, piece)
-        on_left, above = 0, missing
+        on_left = 0
+        above = missing
         for first in range(low, high, CHUNK):
             count = call(work.steps.fetch_bins, work, kept.feature, first, high)
             branches = pointer(branches_of(work, node), first - node.start)
@@ -96,7 +98,8 @@ def _compare(
     bins: Pointer, count: int, last_bin: int, n_near: int, missing: int, missing_branch: int, branches: Pointer
 ) -> tuple[int, int]:
     """Returns how many go left, and the lowest bin on the right. All in 32 bits, for the most lanes in a vector."""
-    on_left, above = u32(0), missing
+    on_left = u32(0)
+    above = missing
     for at in range(count):
         found = bins[at]
         branch = missing_branch if found == missing else u32(found > last_bin)

@@ -73,7 +73,9 @@ def read_marked(work: Workspace, n_bins: int) -> int:
 @step
 def read_sparse(work: Workspace, owner: Workspace, node: Open, feature: int) -> int:
     """Returns 0 if the node stores no value of the feature."""
-    tile, occupied, stride = work.tile, work.scratch.occupied, work.rules.n_channels
+    tile = work.tile
+    occupied = work.scratch.occupied
+    stride = work.rules.n_channels
     first_bin = work.table.first_bin[feature]
     n_bins = missing_bin(work.table, feature) + 1
     sums = pointer(sums_at(work, node.histogram or owner.scratch.sparse_sums), first_bin * stride)
@@ -100,7 +102,8 @@ def read_sparse(work: Workspace, owner: Workspace, node: Open, feature: int) -> 
     common, count = _insert(occupied, count, common_bin(work.table, feature))
     _write(tile, sums, stride, occupied, count)
     for channel in range(tile.n_channels):
-        left, rest = _column(tile, channel), work.scratch.cell_sums[channel]
+        left = _column(tile, channel)
+        rest = work.scratch.cell_sums[channel]
         for cell in range(common, count):
             left[cell] += rest
     return count
@@ -168,7 +171,8 @@ def _list_filled(tile: Tile, sums: Pointer, stride: int, n_bins: int, occupied: 
 def _write(tile: Tile, sums: Pointer, stride: int, occupied: Pointer, count: int) -> int:
     """Of sums that have the objective's channels."""
     for channel in range(tile.n_channels):
-        source, left = pointer(sums, tile.channels[channel]), _column(tile, channel)
+        source = pointer(sums, tile.channels[channel])
+        left = _column(tile, channel)
         total = 0
         for cell in range(count):
             total += source[occupied[cell] * stride]
@@ -182,7 +186,8 @@ def _write(tile: Tile, sums: Pointer, stride: int, occupied: Pointer, count: int
 @helper
 def _write_and_clear(tile: Tile, sums: Pointer, occupied: Pointer, count: int) -> None:
     """Of sums that have the tile's channels, two at a time. An odd one out is taken twice."""
-    stride, cuts = tile.n_channels, pointer(tile.cuts, tile.size)
+    stride = tile.n_channels
+    cuts = pointer(tile.cuts, tile.size)
     if stride == 2:
         _write_pair(sums, pointer(sums, 1), 2, occupied, count, _column(tile, 0), _column(tile, 1), cuts)
         return
@@ -220,8 +225,10 @@ def _write_range(tile: Tile, sums: Pointer, stride: int, n_bins: int) -> int:
     count = high - low
     for first in range(0, tile.n_channels, 2):
         second = min(first + 1, tile.n_channels - 1)
-        one, one_left = pointer(sums, low * stride + tile.channels[first]), _column(tile, first)
-        other, other_left = pointer(sums, low * stride + tile.channels[second]), _column(tile, second)
+        one = pointer(sums, low * stride + tile.channels[first])
+        one_left = _column(tile, first)
+        other = pointer(sums, low * stride + tile.channels[second])
+        other_left = _column(tile, second)
         one_total = other_total = 0
         for cell in range(count):
             one_total += one[cell * stride]

@@ -15,7 +15,8 @@ LEAF_BLOCK = 1 << 16  # rows whose leaves are written together, and stay in cach
 def list_nodes(work: Workspace, count: int, matrix: int, sums: int, totals: Totals) -> int:
     """Returns how many categories the splits have."""
     tree, n_channels = work.tree, work.rules.n_channels
-    fields, all_sums = like(tree.sums, matrix), like(tree.sums, sums)
+    fields = like(tree.sums, matrix)
+    all_sums = like(tree.sums, sums)
     fields[0] = 0
     n_listed, n_categories = 1, 0
     for at in range(count):
@@ -43,7 +44,9 @@ def list_nodes(work: Workspace, count: int, matrix: int, sums: int, totals: Tota
 @step
 def list_categories(work: Workspace, count: int, matrix: int, categories: int, branches: int) -> int:
     tree = work.tree
-    fields, category, branch = like(tree.sums, matrix), like(tree.category, categories), like(tree.branch, branches)
+    fields = like(tree.sums, matrix)
+    category = like(tree.category, categories)
+    branch = like(tree.branch, branches)
     n_listed = 0
     for at in range(count):
         first = item(tree.nodes, fields[at]).first_category
@@ -58,7 +61,8 @@ def list_categories(work: Workspace, count: int, matrix: int, categories: int, b
 def mark_leaves(work: Workspace, count: int, matrix: int, low: int, high: int, leaves: int) -> int:
     """The leaf of each row from `low` to `high`."""
     tree = work.tree
-    fields, leaf_of_row = like(tree.sums, matrix), like(tree.branch, leaves)
+    fields = like(tree.sums, matrix)
+    leaf_of_row = like(tree.branch, leaves)
     block = max(LEAF_BLOCK, 256 * count)
     for first_row in range(low, high, block):
         stop_row = min(first_row + block, high)

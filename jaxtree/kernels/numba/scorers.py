@@ -56,7 +56,8 @@ def add_up_sides(work: Workspace, count: int) -> float:
         on_left[at] = on_right[at] = 0
     mass = 0.0
     for channel in range(tile.n_live):
-        left, total = left_of(tile, channel), tile.totals[channel]
+        left = left_of(tile, channel)
+        total = tile.totals[channel]
         mass += weigh(work, total)
         for at in range(count):
             on_left[at] += weigh(work, left[at])
@@ -86,7 +87,9 @@ def class_scorer(term: Any, cost_of: Any, chance_of: Any) -> Step:
 
     def score(work: Workspace, node: Open, count: int) -> int:
         tile = work.tile
-        found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
+        found = tile.gains
+        least = tile.least_mass
+        is_one_sided = tile.is_one_sided != 0
         mass = add_up_sides(work, 0 if tile.n_live == 2 else count)
         terms = 0.0
         for channel in range(tile.n_live):
@@ -97,10 +100,15 @@ def class_scorer(term: Any, cost_of: Any, chance_of: Any) -> Step:
             tile.chance = weight_of_a_row(work, node, mass) * chance_of(before)
 
         if tile.n_live == 2:  # in one pass
-            ones, others, all_ones, all_others = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
+            ones = left_of(tile, 0)
+            others = left_of(tile, 1)
+            all_ones = tile.totals[0]
+            all_others = tile.totals[1]
             for at in range(count):
-                a, b = weigh(work, ones[at]), weigh(work, others[at])
-                c, d = weigh(work, all_ones - ones[at]), weigh(work, all_others - others[at])
+                a = weigh(work, ones[at])
+                b = weigh(work, others[at])
+                c = weigh(work, all_ones - ones[at])
+                d = weigh(work, all_others - others[at])
                 first = (a + b) * before - cost_of(term(a, a + b) + term(b, a + b), a + b)
                 second = (c + d) * before - cost_of(term(c, c + d) + term(d, c + d), c + d)
                 found[at] = allowed(first, second, a + b, c + d, least, is_one_sided)
@@ -111,7 +119,8 @@ def class_scorer(term: Any, cost_of: Any, chance_of: Any) -> Step:
         for at in range(count):
             left_terms[at] = right_terms[at] = 0
         for channel in range(tile.n_live):
-            left, total = left_of(tile, channel), tile.totals[channel]
+            left = left_of(tile, channel)
+            total = tile.totals[channel]
             for at in range(count):
                 left_terms[at] += term(weigh(work, left[at]), on_left[at])
                 right_terms[at] += term(weigh(work, total - left[at]), on_right[at])
@@ -143,9 +152,14 @@ def describe_mean(work: Workspace, node: Open) -> tuple[float, float, float, flo
 def mean_scorer(divergence: Any, needs_positive: bool) -> Step:
     def score(work: Workspace, node: Open, count: int) -> int:
         tile = work.tile
-        found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
+        found = tile.gains
+        least = tile.least_mass
+        is_one_sided = tile.is_one_sided != 0
         before, stride, mean, deviation = describe_mean(work, node)
-        masses, products, mass, moment = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
+        masses = left_of(tile, 0)
+        products = left_of(tile, 1)
+        mass = tile.totals[0]
+        moment = tile.totals[1]
         tile.cost = mass * divergence(deviation, mean)
         if work.rules.is_charged:
             near = divergence(SMALL_SHIFT * deviation, mean) / SMALL_SHIFT**2
@@ -177,17 +191,26 @@ def _newton_term(hessian: float, descent: float, l2: float, floor: float, ceilin
 @cache
 def newton_scorer(has_bounds: bool) -> Step:
     def score(work: Workspace, node: Open, count: int) -> int:
-        tile, bits, least_rows = work.tile, work.rules.count_bits, work.rules.limits.min_rows_leaf
-        found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
-        masses, descents, mass, descent = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
+        tile = work.tile
+        bits = work.rules.count_bits
+        least_rows = work.rules.limits.min_rows_leaf
+        found = tile.gains
+        least = tile.least_mass
+        is_one_sided = tile.is_one_sided != 0
+        masses = left_of(tile, 0)
+        descents = left_of(tile, 1)
+        mass = tile.totals[0]
+        descent = tile.totals[1]
         shrinking = work.rules.l2 * node.totals.weight_scale, node.totals.floor, node.totals.ceiling, has_bounds
-        hessian, rows_mask = as_float(mass >> bits), (1 << bits) - 1
+        hessian = as_float(mass >> bits)
+        rows_mask = (1 << bits) - 1
         tile.cost = cost = _newton_term(hessian, as_float(descent), *shrinking)
         if work.rules.is_charged:
             tile.chance = newton_chance(node.totals.squares, node.rows, hessian, as_float(descent), bits)
         each = cost / count if is_one_sided else cost
         for at in range(count):
-            left, right = as_float(masses[at] >> bits), as_float((mass - masses[at]) >> bits)
+            left = as_float(masses[at] >> bits)
+            right = as_float((mass - masses[at]) >> bits)
             first = _newton_term(left, as_float(descents[at]), *shrinking)
             second = _newton_term(right, as_float(descent - descents[at]), *shrinking)
             has_rows = masses[at] & rows_mask >= least_rows

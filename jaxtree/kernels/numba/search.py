@@ -188,7 +188,8 @@ def _list_feature(work: Workspace, owner: Workspace, node: Open, place: int, lan
 
 @helper
 def _accept(work: Workspace, node: Open, place: int) -> bool:
-    rules, offer = work.rules, item(work.search.offers, place)
+    rules = work.rules
+    offer = item(work.search.offers, place)
     span = 1 / node.totals.target_scale if rules.in_spans else 1.0
     node.gain = offer.gain * node.unit * span * span
     tolerance = offer.tolerance * node.unit * span * span

@@ -77,8 +77,11 @@ def _describe(work: Workspace, node: Open) -> tuple[float, float, float]:
 def scorer(divergence: Any, needs_positive: bool) -> Step:
     def score(work: Workspace, node: Open, count: int) -> int:
         tile, n_columns = work.tile, work.rules.n_columns
-        found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
-        masses, mass = left_of(tile, 0), tile.totals[0]
+        found = tile.gains
+        least = tile.least_mass
+        is_one_sided = tile.is_one_sided != 0
+        masses = left_of(tile, 0)
+        mass = tile.totals[0]
         stride, pooled, deviation = _describe(work, node)
         tile.cost = as_float(mass) * n_columns * divergence(deviation, pooled)
         if work.rules.is_charged:
@@ -92,7 +95,8 @@ def scorer(divergence: Any, needs_positive: bool) -> Step:
             on_right[at] = as_float(mass - masses[at])
             left_terms[at] = right_terms[at] = 0
         for channel in range(1, 1 + n_columns):
-            products, moment = left_of(tile, channel), tile.totals[channel]
+            products = left_of(tile, channel)
+            moment = tile.totals[channel]
             before = as_float(moment) / as_float(mass)
             mean = stride * before
             for at in range(count):

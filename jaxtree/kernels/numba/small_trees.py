@@ -54,7 +54,8 @@ class SmallTrees(NamedTuple):
         values = _link(nodes, inner, test_start, tests)
 
         features, groups = _grouped(nodes.feature[inner])
-        edges, tables = [np.empty(0)], [np.empty((0, 0), np.uint8)]
+        edges = [np.empty(0)]
+        tables = [np.empty((0, 0), np.uint8)]
         n_columns = 0
         for own in groups:
             pack = _pack_numbers if nodes.kind[inner[own[0]]] == THRESHOLD else _pack_categories

@@ -26,7 +26,8 @@ _packed: WeakKeyDictionary[Tree, tuple[Sequence[Tree], SmallTrees]] = WeakKeyDic
 
 def packed(trees: Sequence[Tree]) -> SmallTrees | None:
     """None unless all are small. It is kept for as long as the last tree lives."""
-    last, others = trees[-1], trees[:-1]
+    last = trees[-1]
+    others = trees[:-1]
     found = _packed.get(last)
     if found and found[0] == others:
         return found[1]
@@ -71,7 +72,8 @@ def fill_columns(
     trees: SmallTrees, first: Pointer, row_step: int, column_step: int, count: int, spare: np.ndarray,
     columns: np.ndarray,
 ) -> None:  # fmt: skip
-    values, ranks = pointer(spare[0], 0), pointer(spare[1].view(np.int64), 0)
+    values = pointer(spare[0], 0)
+    ranks = pointer(spare[1].view(np.int64), 0)
     for index in range(len(trees.features)):
         raw = pointer(first, trees.features[index] * column_step)
         for row in range(count):
@@ -93,7 +95,11 @@ def test_all(tests: np.ndarray, columns: Pointer, slots: Pointer) -> None:
     for index in range(len(tests)):
         test = tests[index]
         column = pointer(columns, int64(test.column) * TILE_ROWS)
-        shift, mask, limit, slot, right = test.shift, test.mask, test.limit, test.slot, np.uint8(index + 1)
+        shift = test.shift
+        mask = test.mask
+        limit = test.limit
+        slot = test.slot
+        right = np.uint8(index + 1)
         for row in range(TILE_ROWS):
             moves = (slots[row] == slot) & (np.uint8(np.uint8(column[row] + shift) & mask) > limit)
             slots[row] = right if moves else slots[row]
@@ -119,7 +125,8 @@ def sweep(
     columns: np.ndarray, spare: np.ndarray, *arrays: np.ndarray,
 ) -> None:  # fmt: skip
     """The last of the `columns` holds the rows' slots."""
-    trees, n_rows = SmallTrees(*arrays), scores.shape[1]
+    trees = SmallTrees(*arrays)
+    n_rows = scores.shape[1]
     slots = pointer(columns[-1], 0)
     for first in range(0, n_rows, TILE_ROWS):
         count = min(TILE_ROWS, n_rows - first)

@@ -28,7 +28,8 @@ def tally_group(work: Workspace, node: Open, size: int) -> int:
 
 @helper
 def _tally_group(work: Workspace, cargo: Cargo, node: Open, size: int, n_channels: int, rows_channel: int) -> None:
-    sums, marks = sums_at(work, work.scratch.sums), work.scratch.marks
+    sums = sums_at(work, work.scratch.sums)
+    marks = work.scratch.marks
     by_row, width = work.table.by_row, work.table.n_narrow
     group, live_of = work.scratch.group, work.tile.live_of
     lowest = highest = group[0]
@@ -53,10 +54,14 @@ def tally_codes(work: Workspace, node: Open, first: int, count: int, are_chosen:
     """Into the sums of one column: `scratch.bins` of the entries from `first`, or the codes of the chosen ones."""
     cargo = cargo_of(work, node)
     scratch, live_of = work.scratch, work.tile.live_of
-    n_channels, rows_channel = work.tile.n_channels, live_rows_channel(work)
+    n_channels = work.tile.n_channels
+    rows_channel = live_rows_channel(work)
     sums = pointer(sums_at(work, scratch.sums), COLUMN_START * n_channels)
-    marks, coarse_marks = pointer(scratch.marks, COLUMN_START), scratch.coarse_marks
-    bins, codes, chosen = scratch.bins, scratch.codes, scratch.chosen
+    marks = pointer(scratch.marks, COLUMN_START)
+    coarse_marks = scratch.coarse_marks
+    bins = scratch.bins
+    codes = scratch.codes
+    chosen = scratch.chosen
     for at in range(count):
         found = int64(codes[at]) if are_chosen else int64(bins[at])
         entry = first + (int64(chosen[at]) if are_chosen else at)
@@ -71,9 +76,14 @@ def tally_sparse(work: Workspace, node: Open, sign: int) -> int:
     """All the stored values at once. A sign of -1 takes them out again."""
     cargo = cargo_of(work, node)
     table, scratch = work.table, work.scratch
-    n_channels, rows_channel = work.rules.n_channels, rows_channel_of(work)
-    sums, marks, touched = sums_at(work, scratch.sparse_sums), scratch.sparse_marks, scratch.touched
-    row_start, sparse_bin, feature_of_bin = table.row_start, table.sparse_bin, table.feature_of_bin
+    n_channels = work.rules.n_channels
+    rows_channel = rows_channel_of(work)
+    sums = sums_at(work, scratch.sparse_sums)
+    marks = scratch.sparse_marks
+    touched = scratch.touched
+    row_start = table.row_start
+    sparse_bin = table.sparse_bin
+    feature_of_bin = table.feature_of_bin
     stop = node.start + node.rows
     for entry in range(node.start, stop):
         amounts = addend(work, cargo, entry, sign)

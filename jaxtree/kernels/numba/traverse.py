@@ -19,7 +19,8 @@ NODES_A_ROW = 16  # a tree with fewer is read into cache in order, which is far 
 
 # `feature` holds flags under the feature. `child` is the first child. A leaf sends every row to itself.
 STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("child", np.int32)])
-MISSING_RIGHT, MASKED, IRREGULAR, FLAG_BITS = 1, 2, 4, 3
+MISSING_RIGHT, MASKED, IRREGULAR = 1, 2, 4
+FLAG_BITS = 3
 # In a MASKED step, bit `code + 1` of the threshold is that category's branch. Higher codes than this count as this.
 LAST_CODE = 62
 
@@ -62,12 +63,13 @@ def add_outputs(tree: Tree, nodes: np.ndarray, totals: np.ndarray) -> None:
 
 
 def _pack(tree: Tree) -> tuple:
-    steps, (masked, masks) = np.empty(tree.node_count, STEP), _masks(tree)
+    steps = np.empty(tree.node_count, STEP)
+    masked, masks = _masks(tree)
     flags = np.where(tree.is_leaf | (tree.kind == THRESHOLD) & (tree.missing_branch >= 0), 0, IRREGULAR)
     flags[masked] = MASKED
     steps["threshold"] = np.where(tree.is_leaf, np.inf, tree.threshold)
     steps["threshold"][masked] = masks.view(np.float64)
-    steps["feature"] = tree.feature.clip(0) << FLAG_BITS | flags | (tree.missing_branch == 1)
+    steps["feature"] = tree.feature.clip(0) << FLAG_BITS | flags | MISSING_RIGHT * (tree.missing_branch == 1)
     steps["child"] = np.where(tree.is_leaf, np.arange(tree.node_count), tree.first_child)
     arrays = [np.array(getattr(tree, name)) for name in Exceptions._fields]  # a tree from a worker process is read-only
     return steps, bool(len(masked)), *arrays
@@ -75,11 +77,13 @@ def _pack(tree: Tree) -> tuple:
 
 def _masks(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     """The nodes that share low codes between two branches, and their masks."""
-    owner, unseen = ragged.owners(tree.n_levels), tree.unseen_branch.astype(np.int64)
+    owner = ragged.owners(tree.n_levels)
+    unseen = tree.unseen_branch.astype(np.int64)
     is_masked = (tree.kind == SUBSET) | (tree.kind == ORDINAL) & (tree.threshold < LAST_CODE)
     is_masked &= np.minimum(tree.missing_branch, unseen) >= 0
     is_masked[owner[tree.level >= LAST_CODE]] = False
-    masks, ordinal = -unseen, is_masked & (tree.kind == ORDINAL)
+    masks = -unseen
+    ordinal = is_masked & (tree.kind == ORDINAL)
     masks[ordinal] = -4 << tree.threshold[ordinal].astype(np.int64) | unseen[ordinal]
     flipped = is_masked[owner] & (tree.level_branch != unseen[owner])
     np.bitwise_xor.at(masks, owner[flipped], 2 << tree.level[flipped].astype(np.int64))
@@ -89,14 +93,16 @@ def _masks(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
 @helper
 def irregular_branch(tree: Exceptions, node: int, value: float, threshold: float) -> int:
     """Right for any split. `tree` may be any named tuple that has the fields of `Exceptions`."""
-    low, count = tree.level_start[node], tree.level_start[node + 1] - tree.level_start[node]
+    low = tree.level_start[node]
+    count = tree.level_start[node + 1] - tree.level_start[node]
     if value != value:
         return tree.missing_branch[node]
     if tree.kind[node] <= ORDINAL:
         return tree.unseen_branch[node] if tree.kind[node] == ORDINAL and value < 0 else int64(value > threshold)
     while count > 1:
         half = count >> 1
-        low, count = low + half * (tree.level[low + half] <= value), count - half
+        low = low + half * (tree.level[low + half] <= value)
+        count = count - half
     return tree.level_branch[low] if count and tree.level[low] == value else tree.unseen_branch[node]
 
 
@@ -108,8 +114,10 @@ def take_step(
     """Without a branch but for irregular steps, since the next is anyone's guess."""
     for lane in range(count):
         step = steps[np.uint64(nodes[lane])]
-        value, flags = values[starts[lane] + (step.feature >> FLAG_BITS) * column_step], step.feature
-        branch, is_missing = int64(value > step.threshold), int64(value != value)
+        value = values[starts[lane] + (step.feature >> FLAG_BITS) * column_step]
+        flags = step.feature
+        branch = int64(value > step.threshold)
+        is_missing = int64(value != value)
         if has_masks:
             code = int64(min(value if value > -1 else -1, LAST_CODE))
             by_mask = float_bits(step.threshold) >> code + 1 & ~is_missing
@@ -128,14 +136,19 @@ def walk(
     block: np.ndarray, row_step: int, column_step: int, rows: np.ndarray, found: np.ndarray, lanes: np.ndarray,
     steps: np.ndarray, has_masks: bool, *arrays: np.ndarray,
 ) -> None:  # fmt: skip
-    tree, ends = Exceptions(*arrays), pointer(found, 0)
-    indices, starts, nodes = pointer(lanes, 0), pointer(lanes, LANES), pointer(lanes, 2 * LANES)
+    tree = Exceptions(*arrays)
+    ends = pointer(found, 0)
+    indices = pointer(lanes, 0)
+    starts = pointer(lanes, LANES)
+    nodes = pointer(lanes, 2 * LANES)
     for node in range(0, len(steps) if len(steps) < NODES_A_ROW * len(rows) else 0, 4):
         prefetch(pointer(steps, node))
     for first in range(0, len(rows), LANES):
         count = min(LANES, len(rows) - first)
         for lane in range(count):
-            indices[lane], starts[lane], nodes[lane] = first + lane, rows[first + lane] * row_step, ends[first + lane]
+            indices[lane] = first + lane
+            starts[lane] = rows[first + lane] * row_step
+            nodes[lane] = ends[first + lane]
         while count:
             for _ in range(STRIDE):
                 if has_masks:  # as a constant, so that each kind of tree has a loop of its own
@@ -144,7 +157,8 @@ def walk(
                     take_step(pointer(block, 0), column_step, steps, False, tree, starts, nodes, count)
             kept = 0
             for lane in range(count):
-                index, node = indices[lane], nodes[lane]
+                index = indices[lane]
+                node = nodes[lane]
                 indices[kept], starts[kept], nodes[kept] = index, starts[lane], node
                 kept += (steps[np.uint64(node)].child != node) & (ends[index] != node)
                 ends[index] = node
@@ -154,9 +168,11 @@ def walk(
 @kernel
 def add_rows(nodes: np.ndarray, sole_class: np.ndarray, output: np.ndarray, totals: np.ndarray) -> None:
     """Most leaves of a forest are pure, and their shares need not be read."""
-    width, classes = output.shape[1], pointer(sole_class, 0)
+    width = output.shape[1]
+    classes = pointer(sole_class, 0)
     for row in range(len(nodes)):
-        total, shares = pointer(totals, row * width), pointer(output, nodes[row] * width)
+        total = pointer(totals, row * width)
+        shares = pointer(output, nodes[row] * width)
         if classes[nodes[row]] >= 0:
             total[classes[nodes[row]]] += 1
         else:

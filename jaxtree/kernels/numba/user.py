@@ -48,8 +48,10 @@ def score_classes(work: Workspace, node: Open, count: int) -> int:
     tile, n_classes = work.tile, work.tile.n_live
     mass = add_up_sides(work, count)
     for channel in range(n_classes):
-        sums, total = left_of(tile, channel), tile.totals[channel]
-        left, right = spare_of(tile, ARGUMENTS + channel), spare_of(tile, ARGUMENTS + n_classes + channel)
+        sums = left_of(tile, channel)
+        total = tile.totals[channel]
+        left = spare_of(tile, ARGUMENTS + channel)
+        right = spare_of(tile, ARGUMENTS + n_classes + channel)
         for at in range(count):
             left[at] = weigh(work, sums[at])
             right[at] = weigh(work, total - sums[at])
@@ -62,13 +64,13 @@ def score_classes(work: Workspace, node: Open, count: int) -> int:
 
     is_pair = work.steps.evaluate_pair != 0
     _evaluate(work, work.steps.evaluate_pair or work.steps.evaluate, 0 if is_pair else n_classes, SECOND, count)
-    on_left, on_right, firsts, seconds = (
-        spare_of(tile, 0),
-        spare_of(tile, 1),
-        spare_of(tile, FIRST),
-        spare_of(tile, SECOND),
-    )
-    found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
+    on_left = spare_of(tile, 0)
+    on_right = spare_of(tile, 1)
+    firsts = spare_of(tile, FIRST)
+    seconds = spare_of(tile, SECOND)
+    found = tile.gains
+    least = tile.least_mass
+    is_one_sided = tile.is_one_sided != 0
     for at in range(count):
         first = 0.0 if is_pair else on_left[at] * (before - firsts[at])
         second = mass * seconds[at] if is_pair else on_right[at] * (before - seconds[at])
@@ -81,8 +83,12 @@ def score_mean(work: Workspace, node: Open, count: int) -> int:
     """The node's cost and chance are evaluated as two more shifts."""
     tile = work.tile
     before, stride, mean, deviation = describe_mean(work, node)
-    masses, products, mass, moment = left_of(tile, 0), left_of(tile, 1), tile.totals[0], tile.totals[1]
-    shifts, means = spare_of(tile, ARGUMENTS), spare_of(tile, ARGUMENTS + 1)
+    masses = left_of(tile, 0)
+    products = left_of(tile, 1)
+    mass = tile.totals[0]
+    moment = tile.totals[1]
+    shifts = spare_of(tile, ARGUMENTS)
+    means = spare_of(tile, ARGUMENTS + 1)
     for at in range(count + 2):
         means[at] = mean
     for at in range(count):
@@ -94,11 +100,14 @@ def score_mean(work: Workspace, node: Open, count: int) -> int:
         shifts[at] = stride * (as_float(moment - products[at]) / as_float(mass - masses[at]) - before)
     _evaluate(work, work.steps.evaluate, 0, SECOND, count)
 
-    firsts, seconds = spare_of(tile, FIRST), spare_of(tile, SECOND)
+    firsts = spare_of(tile, FIRST)
+    seconds = spare_of(tile, SECOND)
     tile.cost = mass * firsts[count]
     if work.rules.is_charged:
         tile.chance = weight_of_a_row(work, node, as_float(mass)) * firsts[count + 1] / SMALL_SHIFT**2
-    found, least, is_one_sided = tile.gains, tile.least_mass, tile.is_one_sided != 0
+    found = tile.gains
+    least = tile.least_mass
+    is_one_sided = tile.is_one_sided != 0
     for at in range(count):
         left, right = as_float(masses[at]), as_float(mass - masses[at])
         found[at] = allowed(left * firsts[at], right * seconds[at], left, right, least, is_one_sided)

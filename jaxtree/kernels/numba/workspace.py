@@ -52,7 +52,10 @@ class Workspaces:
     def __init__(
         self, layout: Layout, task: Task, n_threads: int, growth: dict[int, int], callbacks: dict[str, int]
     ) -> None:
-        self._layout, self._task, self._n_threads, self._growth = layout, task, n_threads, growth
+        self._layout = layout
+        self._task = task
+        self._n_threads = n_threads
+        self._growth = growth
         self._holder = Holder()
         self.variant = linking.variant_for(task.objective)
         self._sum_type = np.dtype(np.int64 if self.variant & LONG_SUMS else np.uint32)
@@ -87,7 +90,9 @@ class Workspaces:
         self.free[:] = self.histograms
 
     def _set_rules(self, rules: Any) -> None:
-        task, objective, policy = self._task, self._task.objective, self._task.policy
+        task = self._task
+        objective = self._task.objective
+        policy = self._task.policy
         criterion = getattr(objective, "criterion", None)
         n_classes = objective.n_classes if isinstance(objective, Classes) else 0
         is_charged = bool(task.charge_rate.any())
@@ -142,7 +147,8 @@ class Workspaces:
         return (at_first + 2 * NODE_BLOCK * self._n_threads) * self._growth[OUT_OF_NODES]
 
     def _make_tree(self, tree: Any) -> None:
-        task, n_nodes = self._task, self._most_nodes()
+        task = self._task
+        n_nodes = self._most_nodes()
         keeps_totals = task.objective.is_scaled or task.policy.monotonic is not None
         has_categories = bool(np.any(task.method != ORDERED))
         n_categories = min(16 * self._layout.n_rows, n_nodes * self._layout.most_bins, FIRST_BYTES // 8)

@@ -96,7 +96,8 @@ class XlaGrower:
             if np.greater(needed, self._plan.capacity).any():
                 del state
                 self._enlarge(needed)
-                state, stop_depth = self._run(begin, self._facts, *sampled), 0
+                state = self._run(begin, self._facts, *sampled)
+                stop_depth = 0
                 continue
             on_nodes(max(int(n_done) - n_told, 0))
             n_told = max(int(n_done), n_told)

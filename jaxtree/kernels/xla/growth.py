@@ -124,7 +124,9 @@ def advance(
 def finish(plan: Plan, state: State) -> tuple[DeviceTree, Array]:
     """The tree, and each row's leaf or NO_LEAF. Spread entries have no one leaf."""
     entries = state.own.entries
-    nodes, n_nodes, leaf = state.growth.nodes, state.growth.n_nodes, entries.node
+    nodes = state.growth.nodes
+    n_nodes = state.growth.n_nodes
+    leaf = entries.node
     if state.is_admitted is not None:
         nodes, n_nodes, leaf = best_first.cut(nodes, n_nodes, state.is_admitted, leaf)
     leaf_of_row = jnp.full_like(leaf, NO_LEAF)

@@ -51,7 +51,9 @@ def measure(work: Work, ranges: Ranges, parent: Scale | None, newton: Scale, dep
     """`parent` is each one's parent's scale, if nodes choose their own, and `newton` is the sample's."""
     objective = work.plan.objective
     totals = NO_TOTALS._replace(rows=work.combined(ranges.size))
-    scale, heaviest, is_inherited = None, None, jnp.ones(len(ranges.size), bool)
+    scale = None
+    heaviest = None
+    is_inherited = jnp.ones(len(ranges.size), bool)
     if objective.is_scaled:
         lowest, highest, heaviest = _extremes(work, ranges)
         if isinstance(objective, Means):
@@ -139,7 +141,8 @@ def _extremes(work: Work, ranges: Ranges) -> tuple[Array, Array, Array]:
     """The lowest and highest target, and the heaviest weight."""
 
     def terms(chunk: Chunk) -> list[tuple[Any, Any]]:
-        target, weight = work.target(chunk.entries), chunk.entries.weight
+        target = work.target(chunk.entries)
+        weight = chunk.entries.weight
         found = [] if weight is None else [(2, -to_keys(weight))]
         return [(0, to_keys(target)), (1, -to_keys(target)), *found] if has_target else found
 

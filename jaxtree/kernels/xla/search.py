@@ -131,7 +131,8 @@ def _choose(
     elif work.plan.rule.choice is Choice.GAIN_RATIO:
         feature = best_ratio(gain, offers.information, tolerance, turn)
     else:
-        unit, weight = batch.context.unit[:, None], batch.context.weight[:, None]
+        unit = batch.context.unit[:, None]
+        weight = batch.context.weight[:, None]
         roles = C45Roles.of(facts.method == ORDERED, facts.method > ORDERED, facts.missing, root_weight)
         feature, is_taken = c45_best(gain * unit, offers.information * unit, offers.n_allowed, weight, roles)
     chosen = jnp.arange(len(table)), feature

@@ -88,7 +88,8 @@ def sweep(
         sums = sums.swapaxes(0, 1)
         if kin is not None:
             sums, store = _subtract(kin, node, runs, sums, store)
-        missing, total = take(request.missing, node), take(jobs.total, node)[:, None]
+        missing = take(request.missing, node)
+        total = take(jobs.total, node)[:, None]
         cells = Cells.of(runs, sums, bins, missing, total, group.search.may_miss)
         return done + runs.size.sum(), visit(carry, node, cells), store
 
