@@ -151,7 +151,10 @@ def _sort(entries: Entries, branch: Array, n_passes: Any) -> tuple[Entries, Bits
 def _sort_by_bit(arrays: Any, bit: Array) -> tuple[Any, Bits]:
     bits = Bits.of(bit)
     word = jnp.arange(len(bit) // WORD, dtype=jnp.int32)[:, None]
-    goal = bits.goal(word, jnp.arange(WORD, dtype=jnp.int32), bit.reshape(-1, WORD)).ravel()
+    lane = jnp.arange(WORD, dtype=jnp.int32)
+    # Read back from the words, or XLA would route every entry a second time.
+    packed = (bits.words[:-1, None] >> lane.astype(jnp.uint32)) & 1
+    goal = bits.goal(word, lane, packed).ravel()
     return jax.tree.map(
         lambda array: jnp.zeros_like(array).at[goal].set(array, unique_indices=True, **IN_BOUNDS), arrays
     ), bits
