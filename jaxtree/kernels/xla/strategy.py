@@ -16,7 +16,7 @@ class Strategy(NamedTuple):
 
 CPU = Strategy(
     one_scatter=False,
-    chunk_rows=1 << 12,
+    chunk_rows=1 << 13,
     replicas=1,
     batch_nodes=1 << 9,
     tile_sums=1 << 17,
