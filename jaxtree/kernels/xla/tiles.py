@@ -180,7 +180,8 @@ def _terms(work: Work, jobs: Jobs, entries: Entries, node: Array) -> list[Array]
         shape = entries.row.shape
         parts = [jnp.full(shape, part, jnp.int64)[None] if isinstance(at, int) else part for at, part in terms]
         return [jnp.concatenate(parts)]
-    fields = zip(zip(*terms, strict=True), (jnp.int32, work.plan.sum_type), strict=True)
+    dtypes: tuple[Any, Any] = jnp.int32, work.plan.sum_type
+    fields = zip(zip(*terms, strict=True), dtypes, strict=True)
     return [jnp.stack([jnp.full(entries.row.shape, item, dtype) for item in items]) for items, dtype in fields]
 
 
