@@ -247,6 +247,12 @@ def test_small_units_of_y_do_not_stop_the_learning(loss):
     assert_allclose(model.fit(X, y * 1e-9).predict(X) * 1e9, model.fit(X, y).predict(X), rtol=1e-6)
 
 
+def test_a_y_too_small_to_square_is_refused():
+    X, y = table()
+    with pytest.raises(ValueError, match="Multiply it"):
+        Regressor().fit(X, y * 1e-200)
+
+
 def test_a_fit_that_diverges_says_so():
     X, y = table()
     with pytest.warns(ConvergenceWarning, match="raised the training loss"):

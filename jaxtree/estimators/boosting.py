@@ -17,6 +17,7 @@ from jaxtree.parameters import NONE, one_of, real
 
 LOGARITHMIC = "poisson", "gamma"  # their score is the logarithm of the mean
 LARGEST_MEAN = 1e100  # under those, well within the range of boost/elementary.py
+SMALLEST_TARGET = 1e-100  # so that gains, which are its square, do not underflow
 
 
 class HistGradientBoostingClassifier(Booster, Classifier):
@@ -153,6 +154,8 @@ class HistGradientBoostingRegressor(Booster, Regressor):
         y = self._in_range(data.target.values)
         if self.loss in LOGARITHMIC and max(data.processes.gather(y.max())) < 1 / LARGEST_MEAN:
             raise ValueError(f"loss={self.loss!r} requires non-negative y and sum(y) > 0, above {1 / LARGEST_MEAN:g}.")
+        if 0 < max(data.processes.gather(max(y.max(), -y.min()))) < SMALLEST_TARGET:
+            raise ValueError(f"All of y is below {SMALLEST_TARGET:g}, too small to square. Multiply it by a constant.")
         return y
 
     def _validation_target(self, target: Target) -> np.ndarray:
