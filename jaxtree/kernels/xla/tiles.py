@@ -208,10 +208,14 @@ def _subtract(kin: Kin, node: Array, runs: Runs, sums: Array, store: Array) -> t
     """Complete the histograms that are had from the store, and keep those that it has a place for."""
     own, parent = runs.spread(jax.tree.map(lambda field: jnp.where(node < 0, NOT_KEPT, take(field, node)), kin))
     is_bin = runs.is_used & (runs.offset < NARROW_SLOTS)
-    sibling = jnp.arange(len(node)) + 1 - 2 * (node % 2)
-    has_slot = runs.offset < runs.spread(take(runs.size, sibling))
-    rest = take(store, parent * NARROW_SLOTS + runs.offset) - take(
-        sums, runs.spread(take(runs.start, sibling)) + runs.offset
-    )
-    sums = jnp.where((is_bin & has_slot & (parent != NOT_KEPT))[:, None, None], rest, sums)
+
+    def complete(sums: Array) -> Array:
+        sibling = jnp.arange(len(node)) + 1 - 2 * (node % 2)
+        has_slot = runs.offset < runs.spread(take(runs.size, sibling))
+        whole = take(store, parent * NARROW_SLOTS + runs.offset)
+        rest = whole - take(sums, runs.spread(take(runs.start, sibling)) + runs.offset)
+        return jnp.where((is_bin & has_slot & (parent != NOT_KEPT))[:, None, None], rest, sums)
+
+    # Most tiles of a deep tree have nothing to subtract.
+    sums = lax.cond((parent != NOT_KEPT).any(), complete, lambda sums: sums, sums)
     return sums, put(store, jnp.where(is_bin & (own != NOT_KEPT), own * NARROW_SLOTS + runs.offset, -1), sums)
