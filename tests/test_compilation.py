@@ -11,7 +11,7 @@ from scripts import run_script
 import jaxtree
 
 COUNTING = """
-        import gc, jax.monitoring, numba.core.dispatcher
+        import gc, jax.monitoring, numba.core.dispatcher, numba.core.event
 
         events = []
         jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: events.append(name))
@@ -41,6 +41,20 @@ def test_programs_come_from_a_few_shapes_whatever_the_rows_columns_and_depth(tmp
     """
     before, after = run_script(COUNTING + code, tmp_path, JAXTREE_CACHE=tmp_path / "cache").splitlines()
     assert after == before
+
+
+def test_a_second_process_compiles_no_loop_for_any_kind_of_model(tmp_path):
+    code = """
+        with numba.core.event.install_recorder("numba:compile") as compiled:
+            X, y = table(300)
+            for criterion in ("gini", "entropy"):
+                print(jaxtree.DecisionTreeClassifier(criterion=criterion).fit(X, y).score(X, y))
+            print(jaxtree.GradientBoostingRegressor(n_estimators=3).fit(X, X[:, 0]).predict(X).sum())
+        print(sorted({event.data["dispatcher"].__name__ for _, event in compiled.buffer}))
+    """
+    first, second = (run_script(COUNTING + code, tmp_path, JAXTREE_CACHE=tmp_path / "cache") for _ in range(2))
+    assert first.splitlines()[-1] != "[]"
+    assert second.splitlines() == [*first.splitlines()[:-1], "[]"]
 
 
 def zeroed_page(content):

@@ -5,7 +5,7 @@ its branches from that variant.
 """
 
 import contextlib
-import functools
+import hashlib
 import pickle
 import sys
 from collections.abc import Callable
@@ -15,9 +15,7 @@ from typing import Any
 import numba
 
 from jaxtree.runtime import cache
-from jaxtree.runtime.fingerprints import fingerprint, is_ours, source_digest
-
-_compile: Any = functools.partial(numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+from jaxtree.runtime.fingerprints import Foreign, fingerprint, is_ours, source_digest
 
 
 class _Cache:
@@ -38,7 +36,7 @@ class _Cache:
             if path and (content := cache.read(path)):
                 found = numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(content))
                 # Named tuples of two modules can have one name, and so one entry.
-                if found.signature.args == tuple(signature):
+                if found.signature.args == _arguments(signature):
                     return found
         return None
 
@@ -50,19 +48,37 @@ class _Cache:
 
     def _entry(self, signature: Any, codegen: Any) -> Path | None:
         function = self._function
-        captured = [cell.cell_contents for cell in function.__closure__ or ()]
         facts = (
             self._source,
             function.__module__,
             function.__qualname__,
-            fingerprint([getattr(value, "py_func", value) for value in captured]),
-            [str(argument) for argument in signature],
+            _captured(function),
+            [str(argument) for argument in _arguments(signature)],
             codegen.magic_tuple(),  # the processor
             sys.implementation.cache_tag,
             numba.__version__,
             numba.config.BOUNDSCHECK,  # type: ignore[attr-defined]
         )
         return cache.entry(f"loop-{function.__name__}", facts)
+
+
+def _arguments(signature: Any) -> tuple[Any, ...]:
+    """Numba hands on a signature as it was given: the types of the arguments alone, or those and the result's."""
+    return tuple(getattr(signature, "args", signature))
+
+
+def _captured(function: Callable[..., Any]) -> Any:
+    """What tells apart the closures that one definition makes."""
+    values = [cell.cell_contents for cell in function.__closure__ or ()]
+    return fingerprint([getattr(value, "py_func", value) for value in values])
+
+
+def _compile(function: Callable[..., Any], no_cfunc_wrapper: bool = True, **options: bool) -> Any:
+    if function.__closure__:
+        with contextlib.suppress(Foreign):  # which is never cached
+            # Code from the cache is linked by name, so each closure needs its own.
+            function.__qualname__ += "_" + hashlib.sha256(repr(_captured(function)).encode()).hexdigest()[:12]
+    return numba.njit(function, _nrt=False, error_model="numpy", no_cfunc_wrapper=no_cfunc_wrapper, **options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -3,7 +3,6 @@
 The formulas are those of split/gains.py. Each loop is simple enough to run in vectors.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -65,12 +64,6 @@ def add_up_sides(work: Workspace, count: int) -> float:
     return mass
 
 
-def named(function: Callable[..., Any], *parts: Any) -> Step:
-    """A closure as a step. Compiled code is found by its name, so each needs its own."""
-    function.__qualname__ = "_".join([function.__name__, *(getattr(part, "__name__", str(part)) for part in parts)])
-    return step(function)
-
-
 @portable
 def gini_cost(terms: Any, weight: Any) -> Any:
     return terms / weight
@@ -130,7 +123,7 @@ def class_scorer(term: Any, cost_of: Any, chance_of: Any) -> Step:
             found[at] = allowed(first, second, on_left[at], on_right[at], least, is_one_sided)
         return 0
 
-    return named(score, term)
+    return step(score)
 
 
 GINI = class_scorer(gains.gini_term, gini_cost, gains.gini_chance)
@@ -174,7 +167,7 @@ def mean_scorer(divergence: Any, needs_positive: bool) -> Step:
             found[at] = -np.inf if is_zero else gain
         return 0
 
-    return named(score, divergence)
+    return step(score)
 
 
 SQUARED_ERROR = mean_scorer(gains.squared_error, False)
@@ -218,4 +211,4 @@ def newton_scorer(has_bounds: bool) -> Step:
             found[at] = allowed(first, second, left, right, least, is_one_sided) - each if has_rows else -np.inf
         return 0
 
-    return named(score, "newton", has_bounds)
+    return step(score)

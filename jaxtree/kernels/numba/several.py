@@ -8,9 +8,9 @@ import numpy as np
 from jaxtree.kernels.numba.entries import Cargo, add, addend, carries, columns_of
 from jaxtree.kernels.numba.intrinsics import Pointer
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.scorers import allowed, named, spare_of, weight_of_a_row
+from jaxtree.kernels.numba.scorers import allowed, spare_of, weight_of_a_row
 from jaxtree.kernels.numba.state import WEIGHT, Open, Workspace
-from jaxtree.kernels.numba.structs import Step
+from jaxtree.kernels.numba.structs import Step, step
 from jaxtree.kernels.numba.tiles import left_of
 from jaxtree.portable import as_float, as_int, bits_float, float_bits
 from jaxtree.split.gains import SMALL_SHIFT
@@ -111,4 +111,4 @@ def scorer(divergence: Any, needs_positive: bool) -> Step:
             found[at] = allowed(left * left_terms[at], right * right_terms[at], left, right, least, is_one_sided)
         return 0
 
-    return named(score, "columns", divergence, needs_positive)
+    return step(score)
