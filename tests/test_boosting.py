@@ -63,6 +63,14 @@ def test_the_model_and_its_losses_are_scikit_learns(loss, is_weighted):
     assert_allclose(ours.train_score_, theirs.train_score_, atol=1e-6)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("loss", ["absolute_error", "quantile"])
+def test_a_target_that_is_mostly_zero_is_learned(loss, sign):
+    X = np.random.default_rng(0).normal(size=(2_000, 2))
+    y = sign * np.where(X[:, 0] > 0.3, 100 + 10 * X[:, 1], 0)
+    assert Regressor(loss, quantile=0.55, max_iter=50).fit(X, y).score(X, y) > 0.97
+
+
 @pytest.mark.parametrize(("loss", "quantile"), [("absolute_error", 0.5), ("quantile", 0.8)])
 def test_a_leaf_takes_the_quantile_of_its_rows(loss, quantile):
     model, X, y = problem(loss, max_iter=1, learning_rate=1.0)

@@ -32,8 +32,11 @@ def pinball_loss(target: Any, score: Any, quantile: Any) -> Any:
 
 @portable
 def pinball_derivatives(target: Any, score: Any, quantile: Any) -> tuple[Any, Any]:
-    """There is no curvature, so a tree is fitted to the gradients by least squares."""
-    return where(score > target, 1 - quantile, -quantile), 1.0
+    """There is no curvature, so a tree is fitted to the gradients by least squares.
+
+    A row that is met exactly pulls neither way. If it did, no split could tell it from the rows on that side.
+    """
+    return where(score == target, 0.0, where(score > target, 1 - quantile, -quantile)), 1.0
 
 
 @portable
