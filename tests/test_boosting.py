@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from ensembles import mixed_tables
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import ensemble as rival
 from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
@@ -14,7 +15,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import jaxtree
 from jaxtree import HistGradientBoostingClassifier as Classifier
 from jaxtree import HistGradientBoostingRegressor as Regressor
-from jaxtree.boost import fixed_point
+from jaxtree.boost import fixed_point, stopping
+from jaxtree.runtime import memory
 from jaxtree.split.objectives import Newton
 
 BY_DESIGN = {"check_dtype_object": "an object column is nominal, so the error speaks of categories and not of numbers"}
@@ -104,6 +106,24 @@ def test_a_warm_start_goes_on_as_one_fit_would(loss):
     assert_array_equal(raw(resumed, X), raw(whole.fit(X, y), X))
     assert_array_equal(resumed.validation_score_, whole.validation_score_)
     assert_array_equal(resumed.train_score_, whole.train_score_)
+
+
+def test_early_stopping_leaves_a_large_sparse_table_in_its_bins(monkeypatch):
+    model, X, y = problem("squared_error", early_stopping=True)
+    X = sparse.csr_matrix(np.where(X > 20, X, 0))
+    expected = model.fit(X, y).validation_score_
+    monkeypatch.setattr(stopping, "MOST_CONVERTED_CELLS", 100)
+    monkeypatch.setattr(stopping, "as_array", lambda _: pytest.fail("The rows were made dense."))
+    assert_array_equal(model.fit(X, y).validation_score_, expected)
+
+
+def test_a_scorer_is_refused_a_matrix_that_would_not_fit(monkeypatch):
+    model, X, y = problem("squared_error", early_stopping=True, scoring="r2")
+    data = jaxtree.bin_dataset(sparse.hstack([X, sparse.csr_matrix((len(X), 2_000))]), y)
+    monkeypatch.setattr(memory, "ALWAYS_FITS", 10**7)
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**7)
+    with pytest.raises(MemoryError, match=r'1,350 rows and 2,004 columns.*scoring="loss"'):
+        model.fit(data)
 
 
 def test_a_warm_start_refuses_what_it_cannot_add_to():

@@ -17,6 +17,7 @@ from jaxtree.tree import Tree
 
 SMALL_LOSS = 0.01
 MOST_UNSCORED = 16  # rounds, so that the progress shown stays fresh
+MOST_CONVERTED_CELLS = 1 << 25  # 256 MB
 
 Measure = Callable[[int], float]  # the score after so many rounds, asked in ascending order; higher is better
 
@@ -107,10 +108,18 @@ def finite(loss: float) -> float:
 
 
 def _in_memory(table: Table) -> Table:
-    """The rows are read in every round, so whatever they must be converted from is converted once."""
-    if isinstance(table, Matrix | SparseMatrix):
+    """The rows are read in every round, so whatever they must be converted from is converted once.
+
+    A large table stays as it is, since its bins may be those of a sparse matrix.
+    """
+    if isinstance(table, Matrix | SparseMatrix) or math.prod(table.shape) > MOST_CONVERTED_CELLS:
         return table
+    return Matrix(as_array(table))
+
+
+def as_array(table: Table) -> np.ndarray:
+    """In float64. It is filled a block at a time, so it takes little more memory than its own."""
     values = np.empty(table.shape)
     for rows in table.blocks():
         values[rows] = table.read(rows)
-    return Matrix(values)
+    return values

@@ -12,13 +12,14 @@ from jaxtree.boost.losses import Loss
 from jaxtree.boost.rounds import Rounds
 from jaxtree.boost.sampling import spread_sample
 from jaxtree.boost.scores import Examples
-from jaxtree.boost.stopping import Measure, Stopping, Watched, finite
+from jaxtree.boost.stopping import Measure, Stopping, Watched, as_array, finite
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
-from jaxtree.data.tables import EVERY, Table
+from jaxtree.data.tables import Table
 from jaxtree.data.target import Target
 from jaxtree.data.weights import check_weights
 from jaxtree.estimators.training import Training
+from jaxtree.runtime.memory import require_memory
 from jaxtree.tree import LEAF_FIELDS, Tree
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class Watcher:
         model, join = self._model, self._data.processes.join
         scorer = check_scoring(model, model.scoring)
         watched = self._watch(table, examples)
-        X = join(table.read(EVERY))
+        X = self._matrix_for_scorer(table)
         y = join(vars(model)["classes_"][examples.target] if model._is_classifier else examples.target)
         weights = {} if examples.weight is None else {"sample_weight": join(examples.weight)}
         schema = Schema.of_numbers(X.shape[1])
@@ -131,6 +132,18 @@ class Watcher:
             return float(self._data.processes.on_first(lambda: scorer(so_far, X, y, **weights)))
 
         return score
+
+    def _matrix_for_scorer(self, table: Table) -> np.ndarray:
+        processes = self._data.processes
+        n_rows = sum(processes.gather(len(table)))
+        n_features = table.shape[1]
+        with processes.together():
+            require_memory(
+                n_rows * n_features * np.dtype(np.float64).itemsize,
+                f"The dense matrix of {n_rows:,} rows and {n_features:,} columns that the scorer is given",
+                'Use scoring="loss", which needs none.',
+            )
+        return processes.join(as_array(table))
 
 
 def _leaf_of_zero() -> Tree:
