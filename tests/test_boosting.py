@@ -126,6 +126,14 @@ def test_a_scorer_is_refused_a_matrix_that_would_not_fit(monkeypatch):
         model.fit(data)
 
 
+@pytest.mark.parametrize("validation_fraction", [0.2, None])
+def test_a_warm_start_on_new_rows_does_not_stall_against_the_old_scores(validation_fraction):
+    options = {"early_stopping": True, "n_iter_no_change": 3, "validation_fraction": validation_fraction}
+    model, X, y = problem("squared_error", warm_start=True, **options)
+    assert model.fit(X, y).set_params(max_iter=16).fit(X, 10 * y).n_iter_ == 16
+    assert model.set_params(max_iter=30, tol=1e9).fit(X, 20 * y).n_iter_ == 16 + 3
+
+
 def test_a_warm_start_refuses_what_it_cannot_add_to():
     model, X, y = problem("squared_error", warm_start=True)
     before = model.fit(X, y).predict(X)

@@ -57,6 +57,7 @@ class Stopping:
     tolerance: float
     training_scores: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
+    first_comparable: int = 0  # the scores before this one are of other rows, or by another measure
 
     def resume(self, training_scores: np.ndarray, validation_scores: np.ndarray, n_rounds: int) -> None:
         """After rounds with these scores. Those that were not taken then are NaN."""
@@ -64,6 +65,10 @@ class Stopping:
         self.training_scores = training_scores[:-1].tolist() or unknown.copy()
         if self.on_validation:
             self.validation_scores = validation_scores[:-1].tolist() or unknown
+        self.catch_up(n_rounds)
+        stored = validation_scores if self.on_validation else training_scores
+        if stored[-1:].tolist() != self._scores[-1:]:
+            self.first_comparable = n_rounds
 
     def catch_up(self, n_rounds: int) -> None:
         for number in range(len(self.training_scores), n_rounds + 1):
@@ -79,7 +84,7 @@ class Stopping:
 
     def may_stall(self, n_rounds: int) -> bool:
         """Whether none of the last `patience` scores, as far as known, beats the one before by over the tolerance."""
-        if n_rounds < self.patience:
+        if n_rounds < self.first_comparable + self.patience:
             return False
         before, *recent = self._scores[n_rounds - self.patience :]
         enough = before + self._least_improvement

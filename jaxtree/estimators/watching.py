@@ -71,6 +71,7 @@ class Watcher:
         on_validation = measure(rounds, *self._validation) if self._validation else None
         stopping = Stopping(on_training, on_validation, by_loss, model.n_iter_no_change, model.tol)
         if earlier:
+            rounds.note_loss()
             stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_)
         return stopping
 
