@@ -134,6 +134,34 @@ def test_a_warm_start_on_new_rows_does_not_stall_against_the_old_scores(validati
     assert model.set_params(max_iter=30, tol=1e9).fit(X, 20 * y).n_iter_ == 16 + 3
 
 
+def wave(scale, n_rows=2_000):
+    X = scale * np.random.default_rng(scale).normal(size=(n_rows, 1))
+    return X, np.sin(3 * X[:, 0].clip(-2, 2))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, pd.DataFrame])
+def test_a_warm_start_on_other_rows_begins_from_its_predictions_for_them(form):
+    X, y = wave(1)
+    model = Regressor(max_iter=30, warm_start=True, early_stopping=True, random_state=0).fit(form(X), y)
+    X, y = wave(30)
+    before = metrics.mean_squared_error(y, model.predict(form(X)))
+    model.set_params(max_iter=40).fit(form(X), y)
+    assert -2 * (0.9 * model.train_score_[30] + 0.1 * model.validation_score_[30]) == pytest.approx(before)
+    after = metrics.mean_squared_error(y, model.predict(form(X)))
+    assert -2 * (0.9 * model.train_score_[-1] + 0.1 * model.validation_score_[-1]) == pytest.approx(after)
+
+
+@pytest.mark.parametrize("max_bins", [255, "auto"])
+def test_a_warm_start_takes_only_a_binned_dataset_that_its_trees_can_route(max_bins, tmp_path):
+    X, y = wave(1, 6_000)
+    data = jaxtree.bin_dataset(X, y, max_bins=max_bins)
+    Regressor(max_iter=5, warm_start=True, max_bins=max_bins).fit(X, y).save(tmp_path / "model")
+    model = jaxtree.load(tmp_path / "model").set_params(max_iter=8)
+    with pytest.raises(ValueError, match="cut inside them"):
+        model.fit(jaxtree.bin_dataset(*wave(30, 6_000), max_bins=max_bins))
+    assert_array_equal(model.fit(data).predict(X), Regressor(max_iter=8).fit(data).predict(X))
+
+
 def test_a_warm_start_refuses_what_it_cannot_add_to():
     model, X, y = problem("squared_error", warm_start=True)
     before = model.fit(X, y).predict(X)

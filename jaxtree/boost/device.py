@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxtree.boost.gradients import check_scale, check_values
 from jaxtree.boost.programs import DeviceExamples, Outcome, Setting, boost_round, total_loss
+from jaxtree.boost.replay import RowSource
 from jaxtree.boost.rounds import BoostingPlan, Rounds
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
@@ -41,8 +42,8 @@ class DeviceRounds(Rounds):
         self._started: deque[Outcome] = deque()
         self._setting = self._fixed_setting() if plan.subsample == 1 and plan.loss.quantile is None else None
 
-    def start(self, baseline: np.ndarray, trees: Sequence[Tree]) -> None:
-        super().start(baseline, trees)
+    def start(self, baseline: np.ndarray, trees: Sequence[Tree], source: RowSource) -> None:
+        super().start(baseline, trees, source)
         if self._setting:
             put = self._xla.sharding.put
             examples = self._rows.examples

@@ -12,6 +12,7 @@ from jaxtree.boost.fixed_point import Shrinkage, newton_for
 from jaxtree.boost.gradients import Diverged, Gradients, check_values
 from jaxtree.boost.losses import Loss, Pointwise, Softmax
 from jaxtree.boost.quantiles import node_quantiles
+from jaxtree.boost.replay import RowSource
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.ensemble import Link
@@ -68,7 +69,7 @@ class Rounds:
     def find_baseline(self) -> np.ndarray:
         return baseline_of(self._rows)
 
-    def start(self, baseline: np.ndarray, trees: Sequence[Tree]) -> None:
+    def start(self, baseline: np.ndarray, trees: Sequence[Tree], source: RowSource) -> None:
         """From the scores that these give."""
         self._trees = list(trees)
         self.count = len(trees) // len(baseline)
@@ -77,7 +78,7 @@ class Rounds:
         if trees:
             rows = np.arange(len(self._data)) if self._counted is None else self._counted
             resumed = scores[:, rows].copy()
-            add_scores(trees, self._data.as_table(rows), resumed, self._workers)
+            add_scores(trees, source(rows), resumed, self._workers)
             scores[:, rows] = resumed
         elif not isinstance(self._plan.loss, Pointwise | Softmax):
             self._require_curvature()

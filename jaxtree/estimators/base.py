@@ -60,6 +60,7 @@ def of_one_fit(method: Method) -> Method:
 class Estimator(BaseEstimator, ABC):
     _allowed: ClassVar = parameters.ALLOWED
     _takes_several_targets: ClassVar = False
+    _resumes_from_raw_rows: ClassVar = False
 
     max_bins: int | str | None
     categorical_features: Any
@@ -84,6 +85,9 @@ class Estimator(BaseEstimator, ABC):
             if processes.count > 1:
                 self._require_same_fit(X, processes)
             intake = Intake(X, y, sample_weight, self.device, self.kernel, self.n_jobs)
+        earlier = copy.copy(self)
+        resumes = getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__()
+        intake.keeps_table = resumes and self._resumes_from_raw_rows
         with intake.workers:
             with processes.together():
                 data, weights = intake.for_fit(self.max_bins, self.categorical_features)
@@ -93,13 +97,12 @@ class Estimator(BaseEstimator, ABC):
                     weights = self._weigh(data, weights)
                     settings = self._settings(data)
             # A fit that fails leaves the model as it was.
-            earlier = copy.copy(self)
             fitted = self._with_state({name: value for name, value in vars(earlier).items() if name[-1] != "_"})
             fitted._describe(data)
-            if getattr(self, "warm_start", False) and earlier.__sklearn_is_fitted__():
+            if resumes:
                 fitted._resume(earlier)
             means = intake.placement, intake.workers, intake.report
-            fitted._train(Training(data, weights, settings, *means, bool(self.verbose)))
+            fitted._train(Training(data, weights, settings, *means, bool(self.verbose), intake.table))
         fitted.fit_report_ = intake.report
         self.__dict__ = fitted.__dict__
         return self

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jaxtree import predict
 from jaxtree.boost.losses import Loss
+from jaxtree.boost.replay import rows_for
 from jaxtree.boost.rounds import BoostingPlan, Rounds
 from jaxtree.boost.scores import Examples
 from jaxtree.boost.stopping import Stopping, finite
@@ -65,6 +66,7 @@ def _in_turn(n_trees: int, n_scores: int) -> Any:
 
 class Booster(Estimator):
     _allowed: ClassVar = BOOSTER_PARAMETERS
+    _resumes_from_raw_rows: ClassVar = True
 
     loss: Any
     learning_rate: float
@@ -221,10 +223,13 @@ class Booster(Estimator):
                 self.link_ = str(loss.link)
                 self.seed_ = earlier.seed_ if earlier else shared_seed(self.random_state, data.processes)
                 self.do_early_stopping_ = self._stops_early(data, validation)
-                watcher = Watcher(self, loss, Examples(self._target(data), training.weights), validation, training)
+                trees = earlier.trees_ if earlier else ()
+                source = rows_for(trees, data, training.table)
+                examples = Examples(self._target(data), training.weights)
+                watcher = Watcher(self, loss, examples, validation, training, source)
             rounds = self._rounds(self._plan(loss, training), watcher.examples, training)
             self.baseline_ = earlier.baseline_ if earlier else rounds.find_baseline()
-            rounds.start(self.baseline_, earlier.trees_ if earlier else ())
+            rounds.start(self.baseline_, trees, source)
             stopping = watcher.stopping(rounds, earlier)
             self._run(rounds, stopping, training.verbose)
             self.trees_ = tuple(rounds.trees)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.data.tables import Table
 from jaxtree.grow.grower import LeafPass, grow
 from jaxtree.grow.settings import Settings
 from jaxtree.kernels.interface import Sample
@@ -26,6 +27,7 @@ class Training:
     workers: Workers
     report: FitReport
     verbose: bool
+    table: Table | None = None  # the raw rows of `data`, where a warm start needs them and they are in memory
 
     def grow(self, samples: Sequence[Sample], passes: Sequence[LeafPass] = ()) -> list[Tree]:
         with self.report.stage("grow"), Progress(self.verbose, "growing", "nodes") as progress:

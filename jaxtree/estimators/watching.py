@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxtree.boost.losses import Loss
+from jaxtree.boost.replay import RowSource
 from jaxtree.boost.rounds import Rounds
 from jaxtree.boost.sampling import spread_sample
 from jaxtree.boost.scores import Examples
@@ -47,11 +48,14 @@ class Validation(NamedTuple):
 class Watcher:
     """It settles the validation rows. In its `examples`, those that it has held out have no weight."""
 
-    def __init__(self, model: "Booster", loss: Loss, examples: Examples, given: Validation, training: Training) -> None:
+    def __init__(
+        self, model: "Booster", loss: Loss, examples: Examples, given: Validation, training: Training, source: RowSource
+    ) -> None:
         self.examples = examples
         self._model = model
         self._loss = loss
         self._data = training.data
+        self._source = source
         self._workers = training.workers
         self._validation: tuple[Table, Examples] | None = None
         if given.is_given():
@@ -89,14 +93,14 @@ class Watcher:
                 f"validation_fraction={fraction} leaves none of the {n_rows:,} rows to train on, or none to validate "
                 "on. Change it, or set early_stopping=False."
             )
-        held = self._data.as_table(rows), self.examples.take(rows)
+        held = self._source(rows), self.examples.take(rows)
         self.examples = self.examples.without(rows)
         return held
 
     def _training_sample(self) -> tuple[Table, Examples]:
         is_large = self._n_counted() > SCORED_ROWS
         rows = self._spread(SCORED_ROWS) if is_large else np.flatnonzero(self.examples.counts)
-        return self._data.as_table(rows), self.examples.take(rows)
+        return self._source(rows), self.examples.take(rows)
 
     def _n_counted(self) -> int:
         return sum(self._data.processes.gather(int(np.count_nonzero(self.examples.counts))))

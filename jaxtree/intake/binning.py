@@ -67,6 +67,8 @@ class Intake:
         self.placement = place_for(self._given[0], device, kernel)
         self.workers = Workers(n_jobs)
         self.report = FitReport(self.placement.platform, self.placement.kernel, self.workers.count, stages)
+        self.keeps_table = False
+        self.table: Table | None = None  # the numbers that were binned, if asked for and if they are in memory
 
     def for_fit(self, max_bins: int | str | None, categorical_features: Any) -> tuple[BinnedDataset, np.ndarray | None]:
         """The dataset, which X may already be, and the weights to train with."""
@@ -91,6 +93,8 @@ class Intake:
                 weight = weight[kept]
             limit = bin_limit(max_bins, sum(self._processes.gather(X.shape[0])))
             schema, table = _learn(X, categorical_features, guarded, limit, self.workers, self._processes)
+        if self.keeps_table and isinstance(table, Table):
+            self.table = table
         with self.report.stage("bin"):
             binned = self._fill(table, schema, limit, divided=max_bins == "auto")
             return BinnedDataset(*binned, schema, target, weight, kept, guarded)
