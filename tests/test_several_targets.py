@@ -259,3 +259,18 @@ def test_the_command_shows_such_a_model_but_does_not_predict(tmp_path):
     refused = CliRunner().invoke(main, ["predict", path, "rows.csv"])
     assert refused.exit_code
     assert "takes a model of one target" in refused.output
+
+
+@pytest.mark.parametrize("first", [np.where(LABELS[:, 0], "yes", "no"), LABELS[:, 0] > 0], ids=["text", "bool"])
+def test_the_score_is_the_share_of_rows_with_every_class_right(first, tmp_path):
+    y = pd.DataFrame({"p": first, "q": LABELS[:, 1]})
+    forest = jaxtree.RandomForestClassifier(30, max_depth=3, oob_score=True, random_state=0)
+    forest.fit(X, y).save(tmp_path / "model")
+    model = jaxtree.load(tmp_path / "model")
+    is_right = (model.predict(X) == y.to_numpy()).all(1)
+    assert 0 < model.score(X, y) == is_right.mean() < 1
+    assert model.score(X, y.to_numpy(), WEIGHTS) == pytest.approx(np.average(is_right, weights=WEIGHTS))
+    with pytest.raises(ValueError, match="2 outputs, but y has 1"):
+        model.score(X, y["p"])
+    with pytest.raises(ValueError, match="the order and the types"):
+        model.score(X, y.astype(str))

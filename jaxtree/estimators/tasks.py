@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from jaxtree import predict
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.data.weights import weigh_classes
+from jaxtree.data.tables import is_numeric_array
+from jaxtree.data.target import Target, read_target
+from jaxtree.data.weights import check_weights, weigh_classes
 from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
 from jaxtree.outputs import Classes, as_list, by_output, column_classes, one_or_list
 
@@ -36,6 +39,18 @@ class Classifier(ClassifierMixin, Estimator):
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+
+    @of_one_fit
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several outputs, a row counts if all its classes are right."""
+        if not isinstance(self.classes_, list):
+            return float(super().score(X, y, sample_weight))
+        found = np.asarray(self.predict(X))
+        target = read_target(y.toarray() if sparse.issparse(y) else y, len(found))
+        if target.n_outputs != len(self.classes_):
+            raise ValueError(f"The model has {len(self.classes_)} outputs, but y has {target.n_outputs}.")
+        is_right = np.all(list(map(_is_right, target.outputs, found.T, self.classes_)), axis=0)
+        return float(np.average(is_right, weights=check_weights(sample_weight, len(found))))
 
     @property
     def n_classes_(self) -> Any:
@@ -68,3 +83,14 @@ class Regressor(RegressorMixin, Estimator):
             return there.values()
         values = self._map_rows(predict.outputs, X)
         return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _is_right(truth: Target, found: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For one output, whose predictions may have been converted to share an array with the others'."""
+    labels = truth.labels
+    if is_numeric_array(labels.classes) != is_numeric_array(classes):
+        raise ValueError(
+            f"A column of y has classes such as {labels.classes[0]}, where the model has such as {classes[0]}. "
+            "Give the columns of y the order and the types that they had in the fit."
+        )
+    return labels.classes[labels.codes] == found.astype(classes.dtype)
