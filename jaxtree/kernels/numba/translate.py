@@ -136,6 +136,8 @@ def _rearranged(name: str, params: dict[str, Any], operands: list[np.ndarray]) -
         return np.concatenate(operands, params["dimension"])
     if name == "stack":
         return np.stack(operands, params["axis"])
+    if name == "unstack":
+        return list(np.moveaxis(operands[0], params["axis"], 0))
     raise Unsupported
 
 
