@@ -82,12 +82,12 @@ def test_a_full_tree_fits_every_row_on_any_number_of_threads(n_classes, max_feat
     assert_array_equal(np.bincount(one.apply(X)), one.tree_.n_node_samples * one.tree_.is_leaf)
 
 
-@pytest.mark.parametrize("model", [Classifier(max_depth=9), Regressor(max_depth=9)])
+@pytest.mark.parametrize("model", [make(max_depth=9, max_bins=255) for make in (Classifier, Regressor)])
 def test_a_lossy_column_splits_as_its_bin_numbers_would(model):
     rng = np.random.default_rng(0)
     X = np.where(rng.random((20_000, 4)) < 0.05, np.nan, rng.normal(size=(20_000, 4)))
     y = (np.nansum(X, axis=1) + rng.normal(size=len(X)) > 0).astype(int)
-    numbers = np.where(np.isnan(X), np.nan, bin_dataset(X, y).narrow)
+    numbers = np.where(np.isnan(X), np.nan, bin_dataset(X, y, max_bins=255).narrow)
     lossy, exact = clone(model).fit(X, y), clone(model).set_params(max_bins=None).fit(numbers, y)
     assert_same_tree(lossy.tree_, exact.tree_, but=["threshold", "margin"])
     assert_array_equal(lossy.apply(X), exact.apply(numbers))

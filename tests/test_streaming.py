@@ -182,7 +182,7 @@ def test_the_command_trains_the_tree_of_its_rows(monkeypatch, passes, held_bytes
     frame = frame.dropna(subset="y")
     held = training.held_out(len(frame), 0.2)
     X, y = frame[["x", "count", "town"]], frame["y"]
-    wanted = DecisionTreeClassifier(max_depth=6).fit(X[~held], y[~held], frame["w"][~held])
+    wanted = DecisionTreeClassifier(criterion="entropy", max_depth=6).fit(X[~held], y[~held], frame["w"][~held])
     assert_same_tree(jaxtree.load("m").tree_, wanted.tree_)
     assert f"accuracy {wanted.score(X[held], y[held]):.4f}," in result.output
 

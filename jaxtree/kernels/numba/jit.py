@@ -17,6 +17,8 @@ import numba
 from jaxtree.runtime import cache
 from jaxtree.runtime.fingerprints import Foreign, fingerprint, is_ours, source_digest
 
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 class _Cache:
     """Takes the place of Numba's cache, which misses an edit to a helper in another file and runs damaged entries.
@@ -73,12 +75,12 @@ def _captured(function: Callable[..., Any]) -> Any:
     return fingerprint([getattr(value, "py_func", value) for value in values])
 
 
-def _compile(function: Callable[..., Any], no_cfunc_wrapper: bool = True, **options: bool) -> Any:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     if function.__closure__:
         with contextlib.suppress(Foreign):  # which is never cached
             # Code from the cache is linked by name, so each closure needs its own.
             function.__qualname__ += "_" + hashlib.sha256(repr(_captured(function)).encode()).hexdigest()[:12]
-    return numba.njit(function, _nrt=False, error_model="numpy", no_cfunc_wrapper=no_cfunc_wrapper, **options)
+    return numba.njit(function, **_OPTIONS | options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
