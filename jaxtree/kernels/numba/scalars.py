@@ -13,7 +13,7 @@ SHIFT = 64  # the power of two that brings the others there
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "and": "&", "or": "|", "xor": "^"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_LIBRARY = ("sqrt", "exp", "expm1", "tanh", "sin", "cos", "floor", "ceil")
+_LIBRARY = ("sqrt", "exp", "exp2", "expm1", "tanh", "sin", "cos", "floor", "ceil")
 
 TEMPLATES = {name: f"{{0}} {symbol} {{1}}" for name, symbol in (_OPERATORS | _COMPARISONS).items()} | {
     "neg": "-{0}",
@@ -32,6 +32,7 @@ _BY_OPERAND = {
         "rsqrt": "1 / np.sqrt({0})",
         "logistic": "1 / (1 + np.exp(-{0}))",
         "log": "log({0})",
+        "log2": f"log({{0}}) / {LN2!r}",
         "log1p": "log1p({0})",
         "is_finite": "abs({0}) < inf",
         "bitcast_convert_type": "float_bits({0})",

@@ -7,7 +7,7 @@ operation appends one statement. Nothing loops or branches, so LLVM can put the 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import jax
@@ -98,8 +98,7 @@ class _Code:
             return np.frompyfunc(partial(self.emit, "{0} + {1}"), 2, 1).accumulate(operands[0], params["axis"])
         if name == "convert_element_type":
             return self.each(CASTS[dtype], *operands)
-        if name == "div" and dtype == "float64" and len(set(operands[1].flat)) < np.broadcast(*operands).size:
-            # As XLA does for a shared divisor, so that both kernels round a share alike.
+        if name == "div" and dtype == "float64" and _is_by_reciprocal(*operands):
             return self.each("{0} * {1}", operands[0], self.each("1 / {0}", operands[1]))
         if name == "integer_pow":
             power = reduce(partial(self.each, "{0} * {1}"), operands * abs(params["y"]), np.full_like(operands[0], "1"))
@@ -114,6 +113,18 @@ class _Code:
         if operands and (template := scalars.template_of(name, equation.invars[0].aval.dtype.name)):
             return self.each(template, *operands)
         return _rearranged(name, params, operands)
+
+
+def _is_by_reciprocal(dividends: np.ndarray, divisors: np.ndarray) -> bool:
+    """Divide as XLA does, so that both kernels round a share alike."""
+    return len(set(divisors.flat)) < np.broadcast(dividends, divisors).size and _xla_inverts_a_shared_divisor()
+
+
+@cache
+def _xla_inverts_a_shared_divisor() -> bool:
+    """Some releases do. Then 49 / 49 falls short of 1."""
+    with exact():
+        return bool(np.asarray(jax.jit(jax.numpy.divide)(np.full((2, 2), 49.0), np.full((2, 1), 49.0))).min() < 1)
 
 
 def _rearranged(name: str, params: dict[str, Any], operands: list[np.ndarray]) -> Any:
