@@ -49,7 +49,7 @@ def test_a_second_process_compiles_no_loop_for_any_kind_of_model(tmp_path):
             X, y = table(300)
             for criterion in ("gini", "entropy"):
                 print(jaxtree.DecisionTreeClassifier(criterion=criterion).fit(X, y).score(X, y))
-            print(jaxtree.GradientBoostingRegressor(n_estimators=3).fit(X, X[:, 0]).predict(X).sum())
+            print(jaxtree.HistGradientBoostingRegressor(max_iter=3).fit(X, X[:, 0]).predict(X).sum())
         print(sorted({event.data["dispatcher"].__name__ for _, event in compiled.buffer}))
     """
     first, second = (run_script(COUNTING + code, tmp_path, JAXTREE_CACHE=tmp_path / "cache") for _ in range(2))

@@ -101,8 +101,8 @@ def test_shap_explains_the_models_own_output(wine, model):
 
 def test_onnxruntime_predicts_the_same(wine):
     import onnxruntime
-    import skl2onnx
 
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError, reason="it lags behind scikit-learn's releases")
     X, y = wine
     model = DecisionTreeClassifier(max_depth=3).fit(X, y)
     graph = skl2onnx.to_onnx(to_sklearn(model), X[:1], options={"zipmap": False})
