@@ -33,14 +33,21 @@ def extremes_of(values: Pointer, begin: int, end: int) -> tuple[float, float]:
 @helper
 def sort_by_keys(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
     """Sort the items by `keys[item]`, and then by themselves. `spare` holds RADIX + 2 × `count` numbers."""
-    if count >= RADIX_ITEMS:
-        _presort(keys, items, count, spare)
-    _shell_sort(keys, items, count)
+    if count < RADIX_ITEMS:
+        _shell_sort(keys, items, count)
+        return
+    presorted = _presort(keys, items, count, spare)
+    first = 0
+    for stop in range(1, count + 1):
+        if stop == count or (presorted[stop] ^ presorted[first]) & ~LOW_HALF:
+            if stop - first > 1:  # keys that agree in their high halves
+                _shell_sort(keys, pointer(items, first), stop - first)
+            first = stop
 
 
 @helper
-def _presort(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
-    """By the high half of each key, a byte at a time and without a branch to mispredict."""
+def _presort(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> Pointer:
+    """By the high half of each key, a byte at a time and without a branch to mispredict. Returns those, in order."""
     cursors = spare
     source = pointer(spare, RADIX)
     target = pointer(source, count)
@@ -63,6 +70,7 @@ def _presort(keys: Pointer, items: Pointer, count: int, spare: Pointer) -> None:
         source, target = target, source
     for at in range(count):
         items[at] = source[at] & LOW_HALF
+    return source
 
 
 @helper
