@@ -17,6 +17,7 @@ from jaxtree.split.policy import Choice, draw, gains_enough
 
 GAIN, GAIN_RATIO = int(Choice.GAIN), int(Choice.GAIN_RATIO)
 SHARED_WORK = 1 << 15  # bins to read or values to tally; fewer are done before a guest would have them in cache
+SORTING_COST = 16  # of a category, against reading a bin
 TINY_ROWS = 16  # such a node often has a perfect split, and is judged as it goes so as to stop there
 NODE_BLOCK = 64  # numbers that a thread takes at once
 KNOWN_CONSTANTS = 64
@@ -98,6 +99,9 @@ def _best_feature(work: Workspace, node: Open) -> int:
     effort = search.n_features * (
         work.team.histogram_size // (8 * work.table.n_features) if node.histogram else node.rows
     )
+    if node.histogram and work.rules.is_charged:
+        search.run = 1  # one feature of many categories can outweigh all the others
+        effort *= SORTING_COST
     n_pieces = (search.n_features + search.run - 1) // search.run
     share(work, work.steps.search_features, node, 0, n_pieces, effort >= SHARED_WORK)
     for place in range(search.n_features):
