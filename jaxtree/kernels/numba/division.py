@@ -116,8 +116,11 @@ def _name_heir(node: Open, children: Open) -> None:
 @helper
 def _keep_pair_open(work: Workspace, node: Open, children: Open) -> int:
     large, small = _by_size(children)
-    is_large_open = call(work.steps.measure, work, large, work.rules.splits_tell_totals)
-    is_small_open = call(work.steps.measure, work, small, work.rules.splits_tell_totals)
+    rules = work.rules
+    is_small_open = call(work.steps.measure, work, small, rules.splits_tell_totals and not rules.subtracts_squares)
+    if rules.subtracts_squares:
+        large.totals.squares = node.totals.squares - small.totals.squares
+    is_large_open = call(work.steps.measure, work, large, rules.splits_tell_totals)
     if (
         node.histogram
         and is_large_open

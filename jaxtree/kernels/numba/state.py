@@ -96,7 +96,8 @@ class Rules(Struct):
     is_charged = INT  # some feature is
     renumbers = INT  # a node is scored on the classes that it has
     is_bounded = INT  # no split gains more than the node's cost, so a search may end at one that gains as much
-    splits_tell_totals = INT  # a binary split's sums are all that its children need
+    splits_tell_totals = INT  # a binary split's sums are its children's
+    subtracts_squares = INT  # which no split tells: the larger child's are its parent's less the smaller's
 
 
 class Entries(Struct):

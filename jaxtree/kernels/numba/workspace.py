@@ -111,7 +111,8 @@ class Workspaces:
             is_charged=is_charged,
             renumbers=n_classes > 2 and linking.is_built_in(objective),
             is_bounded=criterion in (GINI, ENTROPY, SQUARED_ERROR) and policy.choice is Choice.GAIN and not is_real,
-            splits_tell_totals=not objective.is_scaled and not (is_charged and isinstance(objective, Newton)),
+            splits_tell_totals=not objective.is_scaled,
+            subtracts_squares=is_charged and isinstance(objective, Newton),
         )
         if isinstance(objective, Newton):
             self._holder.fill(rules, count_bits=objective.count_bits, l2=objective.l2)
