@@ -4,8 +4,8 @@ from jaxtree.data.matrices import NARROW, WIDE
 from jaxtree.data.steps import STEP_BITS
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
-from jaxtree.kernels.numba.state import CHUNK, PackedTable, Workspace
-from jaxtree.kernels.numba.structs import step
+from jaxtree.kernels.numba.state import CHUNK, LANE, PackedTable, Workspace
+from jaxtree.kernels.numba.structs import address_of, step
 
 AHEAD = 16  # entries
 
@@ -30,6 +30,11 @@ def fetch_bins(work: Workspace, feature: int, first: int, stop: int) -> int:
     column = table.place[feature] * table.n_rows
     if table.storage[feature] == NARROW:
         _gather(pointer(table.by_column, column), rows, count, bins)
+    elif table.storage[feature] != WIDE and address_of(table.bundles.by_column):
+        codes = pointer(table.bundles.by_column, table.bundles.bundle_of[feature] * table.n_rows)
+        bin_of_code = pointer(table.bundles.bin_of_code, feature * LANE)
+        for at in range(count):
+            bins[at] = bin_of_code[codes[rows[at]]]
     elif table.storage[feature] != WIDE:
         for at in range(count):
             prefetch(pointer(table.sparse_bin, table.row_start[rows[min(at + AHEAD, count - 1)]]))

@@ -16,7 +16,7 @@ from jaxtree.kernels.numba.structs import Step
 from jaxtree.kernels.numba.team import OUT_OF_CATEGORIES, OUT_OF_NODES, OUT_OF_SPILL, OUT_OF_STACK, STOPPED
 from jaxtree.kernels.numba.workspace import GROWTH, Workspaces
 from jaxtree.runtime.threads import Workers
-from jaxtree.split.objectives import Totals
+from jaxtree.split.objectives import Newton, Totals
 from jaxtree.split.scales import ORPHAN
 
 THREAD_WORK = 1 << 13  # values for each thread; a smaller table is done before another thread would wake
@@ -36,7 +36,8 @@ class NumbaEngine:
         self._layout = Layout(data.packed, data.bins, bool(data.has_missing.any()))
 
     def begin(self, task: Task, workers: Workers) -> "NumbaGrower":
-        return NumbaGrower(self._layout, task, workers)
+        bundled = self._layout.bundled if isinstance(task.objective, Newton) else None
+        return NumbaGrower(bundled or self._layout, task, workers)
 
 
 class NumbaGrower:

@@ -4,7 +4,7 @@ A node without one is tallied a few features at a time as it is searched, so the
 """
 
 from jaxtree.kernels.numba.entries import Cargo, add, addend, cargo_of, carries, columns_of, sums_at
-from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
+from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, COLUMNS, TWO_CHANNELS, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, call, step
@@ -26,7 +26,21 @@ def fill_histogram(work: Workspace, node: Open, histogram: int, sign: int) -> in
         _clear(sums_at(work, histogram), work.team.histogram_size)
     length = _piece_length(work)
     share(work, work.steps.accumulate, node, sign * histogram, (node.rows + length - 1) // length, True)
+    if carries(work, AMOUNTS):
+        _unbundle(work, sums_at(work, histogram))
     return 0
+
+
+@helper
+def _unbundle(work: Workspace, sums: Pointer) -> None:
+    """Move the sums of bundles to their features."""
+    bundles = work.table.bundles
+    sources, targets = bundles.link_source, bundles.link_target
+    for link in range(bundles.n_links):
+        source = pointer(sums, 2 * sources[link])
+        add_pair(pointer(sums, 2 * targets[link]), source[0], source[1])
+    of_features = 2 * work.table.first_bin[work.table.n_features]
+    _clear(pointer(sums, of_features), work.team.histogram_size - of_features)
 
 
 @step
@@ -57,7 +71,7 @@ def accumulate(work: Workspace, owner: Workspace, node: Open, signed_histogram: 
 
 @helper
 def _piece_length(work: Workspace) -> int:
-    return max(PIECE_CELLS // max(work.table.n_narrow + work.table.n_wide, 8), work.team.histogram_rows)
+    return max(PIECE_CELLS // max(work.table.bundles.count + work.table.n_wide, 8), work.team.histogram_rows)
 
 
 @helper
@@ -115,9 +129,9 @@ def _add_rows(
     first_column: int, last_column: int, low: int, high: int, last: int, sign: int,
 ) -> None:  # fmt: skip
     """Four entries at a time, which share the work of going through the columns, and then the rest."""
-    width = work.table.n_narrow
-    columns = pointer(work.table.by_row, first_column)
-    first_bin = pointer(work.table.narrow_bin, first_column)
+    width = work.table.bundles.count
+    columns = pointer(work.table.bundles.by_row, first_column)
+    first_bin = pointer(work.table.bundles.first_bin, first_column)
     n_columns = last_column - first_column
     rest = high - (high - low) % 4
     for entry in range(low, rest, 4):

@@ -28,6 +28,7 @@ from jaxtree.kernels.numba import (
     totals,
     user,
 )
+from jaxtree.kernels.numba.layout import Layout
 from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, LABEL, TARGET, TWO_CHANNELS, WEIGHT
 from jaxtree.kernels.numba.structs import Step
 from jaxtree.split import criteria
@@ -59,16 +60,16 @@ def is_built_in(objective: Objective) -> bool:
     return isinstance(objective, Newton) or objective.criterion in SCORERS
 
 
-def link(task: Task, storages: set[int], has_steps: bool, has_histograms: bool, spreads: bool) -> dict[str, int]:
+def link(task: Task, layout: Layout, has_histograms: bool, spreads: bool) -> dict[str, int]:
     """The address of each step, by its name in `StepAddresses`."""
     variant = variant_for(task.objective)
-    by_variant = _touching_entries(task, storages, has_steps, has_histograms, spreads)
+    by_variant = _touching_entries(task, layout, has_histograms, spreads)
     has_two = task.objective.n_channels == 2 and not task.objective.counts_rows
     addresses = {
         name: one.address(variant | (TWO_CHANNELS if has_two and one is histograms.add_narrow else 0))
         for name, one in by_variant.items()
     }
-    return addresses | {name: one.address() for name, one in _common(task, has_steps).items()}
+    return addresses | {name: one.address() for name, one in _common(task, layout.has_steps).items()}
 
 
 def evaluators(objective: Objective, on_error: Callable[..., None]) -> dict[str, Any]:
@@ -93,9 +94,8 @@ def _scorer(task: Task) -> Step:
     return SCORERS.get(objective.criterion) or (user.score_mean if isinstance(objective, Mean) else user.score_classes)
 
 
-def _touching_entries(
-    task: Task, storages: set[int], has_steps: bool, has_histograms: bool, spreads: bool
-) -> dict[str, Step]:
+def _touching_entries(task: Task, layout: Layout, has_histograms: bool, spreads: bool) -> dict[str, Step]:
+    storages = layout.storages
     steps = {
         "load": entries.load,
         "measure": totals.measure,
@@ -109,14 +109,14 @@ def _touching_entries(
         steps |= {"tally_group": tallies.tally_group, "read_narrow": prefixes.read_narrow}
     if WIDE in storages:
         steps["read_wide"] = prefixes.read_wide
-    if WIDE in storages or has_steps:
+    if WIDE in storages or layout.has_steps:
         steps |= {"tally_codes": tallies.tally_codes, "read_marked": prefixes.read_marked}
     if SPARSE in storages:
         steps |= {"tally_sparse": tallies.tally_sparse, "read_sparse": prefixes.read_sparse}
     if has_histograms:
         steps |= {name: getattr(histograms, name) for name in ("fill_histogram", "accumulate", "subtract")}
         adders = {NARROW: "add_narrow", WIDE: "add_wide", SPARSE: "add_sparse"}
-        steps |= {adders[storage]: getattr(histograms, adders[storage]) for storage in storages}
+        steps |= {adders[storage]: getattr(histograms, adders[storage]) for storage in layout.summed}
     if spreads or np.any(task.method == MULTIWAY):
         steps["fan_out"] = fanning.fan_out
     if spreads:

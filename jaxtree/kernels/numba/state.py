@@ -24,6 +24,22 @@ LANE = 256  # bins of each
 HELD_ADDENDS = 4  # of neighbouring entries, the most that a loop holds at once
 
 
+class Bundles(Struct):
+    """The columns of bytes that histograms are made from; see bundles.py. Without any, these are the narrow columns."""
+
+    count = INT
+    by_row = to(np.uint8)
+    first_bin = to(np.uint32)  # of each in a histogram. A bundle of several features has bins after all of theirs.
+
+    n_links = INT  # between such a bin and one of a feature's that it stands for
+    link_source = to(np.uint32)
+    link_target = to(np.uint32)
+
+    by_column = to(np.uint8)  # these three only if the sparse features are in bundles
+    bundle_of = to(np.int64)  # by feature
+    bin_of_code = to(np.uint8)  # [features, LANE]
+
+
 class PackedTable(Struct):
     """A dataset's `PackedBins`."""
 
@@ -38,7 +54,6 @@ class PackedTable(Struct):
     common = to(np.int64)
 
     n_narrow = INT
-    narrow_bin = to(np.uint32)  # the first bin of each narrow column
     by_row = to(np.uint8)
     by_column = to(np.uint8)
     steps = to(np.uint8)
@@ -53,6 +68,8 @@ class PackedTable(Struct):
     sparse_bin = to(np.uint32)
     sparse_step = to(np.uint8)
     feature_of_bin = to(np.uint32)
+
+    bundles = embedded(Bundles)
 
 
 class Limits(Struct):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree.data.matrices import NARROW
 from jaxtree.kernels.interface import Task
 from jaxtree.kernels.numba import linking, state
 from jaxtree.kernels.numba.entries import LONG_SUMS
@@ -72,7 +71,7 @@ class Workspaces:
         self._make_entries(shared)
         self._make_tree(shared.tree)
         self._make_team(shared.team)
-        steps = linking.link(task, layout.storages, layout.has_steps, len(self.histograms) > 0, spreads)
+        steps = linking.link(task, layout, len(self.histograms) > 0, spreads)
         self._holder.fill(shared.steps, **steps, **callbacks)
         self.threads = [self._own(shared, thread) for thread in range(n_threads)]
         self.addresses[:] = [ctypes.addressof(work) for work in self.threads]
@@ -207,8 +206,7 @@ class Workspaces:
         self._holder.arrays.append(memory)
         self.histograms = memory.ctypes.data + stride * np.arange(count)[::-1]
         self.free = self.histograms.copy()
-        narrow_widths = np.diff(layout.bins.start)[layout.packed.storage == NARROW]
-        n_bytes = narrow_widths.cumsum() * (stride // layout.bins.start[-1])
+        n_bytes = layout.bundle_widths.cumsum() * (stride // layout.n_bins)
         stripes = np.append(np.flatnonzero(np.diff((n_bytes - 1) // STRIPE_BYTES, prepend=-1)), len(n_bytes))
         self._holder.fill(team, free=self.free, histogram_size=size, stripes=stripes, n_stripes=len(stripes) - 1)
 
