@@ -229,6 +229,14 @@ def test_a_column_that_has_changed_type_is_named(before, now):
         model.predict(pd.DataFrame({"age": now}))
 
 
+@pytest.mark.parametrize(("seconds", "dtype"), [([1, None], object), (["1", "0"], object), ([1, 0], "category")])
+def test_a_number_is_never_taken_for_a_duration_in_nanoseconds(seconds, dtype):
+    model = Classifier().fit(pd.DataFrame({"c": SPANS}), [0, 1, 2])
+    with pytest.raises(ValueError, match=r"'c'.*without a unit"):
+        model.predict(in_pandas(dtype)(seconds))
+    assert list(model.predict(in_pandas(object)(["-1 days", 0, np.timedelta64(1, "s")]))) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("convert", [lambda X: X, pl.from_pandas, pa.table], ids=["pandas", "polars", "arrow"])
 def test_columns_are_matched_by_name(convert):
     X, y = pd.DataFrame({"collect": [0, 0, 1, 1], "b": list("xyxy"), "unused": 0.0}), [0, 1, 2, 3]

@@ -101,11 +101,22 @@ def as_dates(values: pd.Series) -> pd.Series:
 
 
 def as_durations(values: pd.Series) -> pd.Series:
-    return pd.to_timedelta(_replacing(_objects(values), dt.time, since_midnight))
+    """Durations, times of day and text such as "2 days". pandas would take a bare number for nanoseconds."""
+    objects = _replacing(_objects(values), dt.time, since_midnight)
+    known = objects.dropna()
+    if _sorts(known) != {"durations"} and any(map(_lacks_unit, known.drop_duplicates())):
+        raise ValueError("it now holds numbers without a unit. Convert them with pd.to_timedelta.")
+    return pd.to_timedelta(objects)
 
 
 def since_midnight(time: dt.time) -> dt.timedelta:
     return dt.timedelta(hours=time.hour, minutes=time.minute, seconds=time.second, microseconds=time.microsecond)
+
+
+def _lacks_unit(value: Any) -> bool:
+    """Zero is the same in every unit."""
+    is_number = _NUMERAL.fullmatch(value) if isinstance(value, str) else _sort_of(type(value)) == "numbers"
+    return bool(is_number) and float(value) != 0
 
 
 def _as_bools(values: pd.Series) -> pd.Series:
@@ -135,8 +146,11 @@ def _converter(values: pd.Series) -> Callable[[pd.Series], pd.Series] | None:
 
 
 def _sorts(values: pd.Series) -> set[str]:
-    kinds = set(map(type, values.to_numpy()))
-    return {next((name for name, sort in _SORTS.items() if issubclass(kind, sort)), "other") for kind in kinds}
+    return set(map(_sort_of, set(map(type, values.to_numpy()))))
+
+
+def _sort_of(kind: type) -> str:
+    return next((name for name, sort in _SORTS.items() if issubclass(kind, sort)), "other")
 
 
 def _texts(values: Iterable[Any]) -> list[str]:
