@@ -332,6 +332,11 @@ def test_large_whole_numbers_stay_apart_in_an_array_and_in_a_saved_model(values,
     assert_array_equal(model.predict([[-np.inf], [np.inf]]), [values.argmin(), values.argmax()])
 
 
+def test_large_whole_numbers_stay_apart_beside_fractions_in_a_list_of_rows():
+    rows = [[LARGE + step, 0.5] for step in range(4)]
+    assert_array_equal(Classifier().fit(rows, range(4)).predict(rows), range(4))
+
+
 def test_a_large_column_is_compared_exactly_with_values_of_any_size_and_type():
     model = Classifier().fit(np.array([[LARGE], [LARGE + 1]]), [0, 1])
     assert list(model.predict(np.array([[-(2**63)], [0], [2**63 - 1]]))) == [0, 0, 1]

@@ -31,7 +31,7 @@ def check_features(X: Any) -> Any:
         from jaxtree.data.frames import as_frame
 
         return as_frame(X)
-    if isinstance(X, list | tuple) and _has_text_or_missing(X):
+    if isinstance(X, list | tuple) and _needs_columns(X):
         from jaxtree.data.frames import frame_of_rows
 
         return frame_of_rows(X)
@@ -48,14 +48,20 @@ def _missing_value(dtype: np.dtype) -> np.ndarray:
     return np.array(np.nan if dtype.kind in NUMERIC else None)
 
 
-def _has_text_or_missing(rows: Any) -> bool:
+def _needs_columns(rows: Any) -> bool:
+    """Whether one type for the whole table would not do: for text, None, or whole numbers that a float rounds."""
     if not rows:
         raise ValueError("X is empty: it has 0 rows.")
     try:
         array = np.asarray(rows)
     except ValueError as error:
         raise ValueError("X is ragged: its rows do not all have the same length.") from error
-    return array.ndim == 2 and array.dtype.kind in "OUS"
+    if array.ndim != 2:
+        return False
+    if array.dtype == np.float64:
+        size = np.abs(array)
+        return bool(((size >= EXACT_INTEGERS) & (size <= 2.0**64)).any())
+    return array.dtype.kind in "OUS"
 
 
 def has_names(X: Any) -> bool:
