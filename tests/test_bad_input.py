@@ -199,6 +199,7 @@ def test_every_parameter_is_checked_and_named(model):
         (lambda: Regressor(criterion="gini").fit(X, Y), "criterion must be 'squared_error'"),
         (lambda: Classifier(categorical_features=[0]).fit(sparse.csr_array(X), Y), "sparse"),
         (lambda: Classifier().fit(jaxtree.bin_dataset(X, Y), Y), "holds its own y"),
+        (lambda: Classifier().fit(pd.DataFrame({"a": Y, "b": Y}), "b"), "only where X is a file"),
         (lambda: jaxtree.bin_dataset(X, Y, max_bins=0), "max_bins"),
         (lambda: jaxtree.split_scores(X, Y, "poisson"), "criterion"),
         (lambda: jaxtree.split_scores(X, Y, categorical_split="all"), "categorical_split"),

@@ -145,6 +145,8 @@ def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _columns(y: Any) -> list[Any]:
     """Each column of a DataFrame keeps its own type. What is no table of several columns is left for `Target`."""
+    if isinstance(y, str):
+        raise ValueError(f"y can name a column only where X is a file. Pass the values, as in y=X.pop({y!r}).")
     if sparse.issparse(y):
         raise TypeError("A sparse y is not supported. Pass y.toarray().")
     if hasattr(y, "to_pandas"):
