@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxtree import predict
-from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data.schema import Column, Schema
 from jaxtree.data.tables import exact_float
 from jaxtree.ensemble import Ensemble, Link, tied_by_output
 from jaxtree.kernels.xla.arrays import padded, take
@@ -155,8 +155,9 @@ def can_follow(schema: Schema) -> bool:
 
 def is_plain_number(column: Column) -> bool:
     """Whether the column's values, or its categories, are numbers that trees see as they are."""
-    is_time = column.kind in (Kind.DATE, Kind.DURATION)
-    return not is_time and not column.origin and all(isinstance(category, int | float) for category in column.levels)
+    if column.is_time or column.origin:
+        return False
+    return all(isinstance(category, int | float) for category in column.levels)
 
 
 def suits_float32(ensemble: Ensemble) -> bool:

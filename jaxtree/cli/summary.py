@@ -62,7 +62,7 @@ def of_model(model: Any, n_rows: int) -> str:
 def _use(column: Column) -> str:
     if column.kind is Kind.IGNORED:
         return "left out: nearly every value is different, like an identifier"
-    if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
+    if column.has_categories:
         categories = counted(len(column.levels), "category", "categories")
         return categories if column.kind is Kind.NOMINAL else f"{categories} in order"
     return "true or false" if column.kind is Kind.BOOL else str(column.kind)

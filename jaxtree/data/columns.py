@@ -12,7 +12,6 @@ import pyarrow as pa
 from pandas.api import types
 
 from jaxtree.data import contents, origins
-from jaxtree.data.contents import from_arrow as from_arrow
 from jaxtree.data.schema import UNSEEN, Column, Kind
 
 IDENTIFIER_ROWS = 20  # in a table of this many rows, a text column is an identifier
@@ -72,7 +71,7 @@ def distinct(name: str, values: pd.Series) -> pd.Series:
 def follow(column: Column, values: pd.Series) -> np.ndarray:
     """The column's kind decides how the values are read, whatever they would be taken for by themselves."""
     values = contents.plain(values)
-    if column.kind in (Kind.NOMINAL, Kind.ORDINAL):
+    if column.has_categories:
         codes, categories = _factorize(column.name, values)
         _refuse_other_type(column, categories)
         return _recode(codes, _known_codes(column, categories))

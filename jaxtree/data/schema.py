@@ -10,6 +10,7 @@ import numpy as np
 
 UNSEEN = -1  # the code of a category that training never saw
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to this size
+SECOND = 10**9  # nanoseconds
 
 
 class Kind(StrEnum):
@@ -31,6 +32,19 @@ class Column:
     levels: tuple[Any, ...] = ()
     origin: int = 0  # 0 unless float64 would merge values. That of a time is in seconds, from 1970 UTC for a date.
     zone: str | None = None  # the time zone of a date column that has one
+
+    @property
+    def has_categories(self) -> bool:
+        return self.kind in (Kind.NOMINAL, Kind.ORDINAL)
+
+    @property
+    def is_time(self) -> bool:
+        return self.kind in (Kind.DATE, Kind.DURATION)
+
+    @property
+    def offset(self) -> int:
+        """The origin in the unit of the thresholds, which for a time is the nanosecond."""
+        return self.origin * SECOND if self.is_time else self.origin
 
     @cached_property
     def codes(self) -> dict[Any, int]:
@@ -104,7 +118,7 @@ class Schema:
 
     @property
     def has_categories(self) -> np.ndarray:
-        return self._each(lambda column: column.kind in (Kind.ORDINAL, Kind.NOMINAL))
+        return self._each(lambda column: column.has_categories)
 
     @property
     def n_categories(self) -> np.ndarray:

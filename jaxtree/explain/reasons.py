@@ -81,6 +81,6 @@ def _decoded(column: Column, cell: float) -> str:
         return str(bool(cell))
     if not np.isfinite(cell):
         return str(cell)
-    if column.kind in (Kind.DATE, Kind.DURATION):
+    if column.is_time:
         return time_text(column, cell)
     return str(column.origin + int(cell)) if column.origin else amount(cell)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from jaxtree.data.schema import Column, Kind, Schema
+from jaxtree.data.schema import Column, Schema
 from jaxtree.tree import ORDINAL, SPREAD, STAY, THRESHOLD, Tree
 
 
@@ -24,7 +24,7 @@ class Condition:
 
     @property
     def has_categories(self) -> bool:
-        return self.column.kind in (Kind.NOMINAL, Kind.ORDINAL)
+        return self.column.has_categories
 
     @property
     def is_empty(self) -> bool:

@@ -73,7 +73,7 @@ class Predicates:
             return self.dialect.integer if column.origin else self.dialect.number
         if _is_plain_date(column):
             return self.dialect.date
-        if column.kind in (Kind.DATE, Kind.DURATION):
+        if column.is_time:
             return "{}" if column.name in self.columns else self._nanoseconds(column)
         if _is_text(column):
             return self.dialect.text

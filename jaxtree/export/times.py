@@ -5,17 +5,14 @@ import math
 import numpy as np
 import pandas as pd
 
-from jaxtree.data.schema import Column, Kind
-
-SECOND = 10**9
+from jaxtree.data.schema import SECOND, Column, Kind
 
 
 def last_integer(column: Column, threshold: float) -> int:
     """The greatest whole number that goes left; for a time, in nanoseconds from 1970 UTC or as a duration. Values were
     rounded to float64, so it can lie a little above the threshold."""
     halfway = math.floor(threshold) + int(math.nextafter(threshold, math.inf) - threshold) // 2
-    origin = column.origin if column.kind is Kind.NUMBER else column.origin * SECOND
-    return origin + (halfway if float(halfway) <= threshold else halfway - 1)
+    return column.offset + (halfway if float(halfway) <= threshold else halfway - 1)
 
 
 def sortable_text(column: Column, threshold: float) -> str:

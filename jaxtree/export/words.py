@@ -57,7 +57,7 @@ class Wording:
         return f"<= {self._bound(condition.column, condition.high, condition.margins[1])}"
 
     def _bound(self, column: Column, threshold: float, margin: float) -> str:
-        if column.kind in (Kind.DATE, Kind.DURATION) and math.isfinite(threshold):
+        if column.is_time and math.isfinite(threshold):
             return time_text(column, threshold)
         if column.origin and math.isfinite(threshold):
             return str(last_integer(column, threshold))

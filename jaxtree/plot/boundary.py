@@ -85,7 +85,7 @@ class Side:
         if self.categories:
             ticks: Any = range(0, len(self.categories), -(-len(self.categories) // MAX_TICKS))
             texts = [canvas.as_typed(value_text(self.categories[code])) for code in ticks]
-        elif self.column.kind in (Kind.DATE, Kind.DURATION):
+        elif self.column.is_time:
             unit = max(u for u in (1, 1e3, 1e6, 1e9, 6e10, 36e11, 864e11) if u == 1 or 10 * u < np.ptp(self.ends))
             ticks = (np.linspace(*self.ends, 9)[1::2] / unit).round() * unit
             texts = [time_text(self.column, tick) for tick in ticks.tolist()]

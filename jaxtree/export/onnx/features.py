@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxtree.data.origins import HALF_WORD
 from jaxtree.data.schema import EXACT_INTEGERS, UNSEEN, Column, Kind, Schema
-from jaxtree.export.times import SECOND
 
 if TYPE_CHECKING:
     from jaxtree.export.onnx.graph import Graph
@@ -54,7 +53,7 @@ def _from_matrix(graph: Graph, schema: Schema) -> str:
 
 
 def _input_type(column: Column) -> Any:
-    if column.kind in (Kind.DATE, Kind.DURATION):
+    if column.is_time:
         return np.int64
     if column.origin:
         return _integer_type(column, [column.origin])
@@ -88,7 +87,7 @@ def _encode(graph: Graph, column: Column, values: str) -> str:
     if column.levels:
         numbers = _codes(graph, values, len(column.levels), 0, keys_tensor=np.array(column.levels, dtype))
     elif dtype is np.int64:
-        numbers = _counted(graph, values, column.origin * (1 if column.kind is Kind.NUMBER else SECOND))
+        numbers = _counted(graph, values, column.offset)
     else:
         return values
     is_missing = graph.apply("Equal", values, MISSING_INTEGER) if dtype is np.int64 else graph.apply("IsNaN", values)

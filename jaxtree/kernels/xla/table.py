@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxtree.data.schema import EXACT_INTEGERS, UNSEEN, Column, Kind
+from jaxtree.data.schema import EXACT_INTEGERS, UNSEEN, Column
 from jaxtree.data.tables import EVERY, Matrix, Rows, Table, exact_float
 from jaxtree.kernels.xla.arrays import padded, take, to_keys
 from jaxtree.kernels.xla.strategy import size_class
@@ -62,8 +62,7 @@ def in_float64(values: Array) -> Array:
 
 def codings_of(columns: Sequence[Column], dtype: np.dtype) -> dict[int, Coding]:
     """By feature, for values of this type. The categories must be numbers."""
-    kinds = (Kind.NOMINAL, Kind.ORDINAL)
-    return {at: _coding(column.levels, dtype) for at, column in enumerate(columns) if column.kind in kinds}
+    return {at: _coding(column.levels, dtype) for at, column in enumerate(columns) if column.has_categories}
 
 
 def coded(values: Array, codings: dict[int, Coding], dtype: Any) -> Array:
