@@ -419,6 +419,12 @@ def test_a_model_says_nothing_of_a_column_that_it_never_splits_on():
         assert list(Classifier().fit(X, [0, 1]).predict(X.assign(idle="b"))) == [0, 1]
 
 
+def test_split_scores_adds_the_origin_back():
+    start = pd.Timestamp("2026-03-29")
+    X = pd.DataFrame({"id": [LARGE + 1, LARGE + 3], "time": start + pd.to_timedelta([1, 3], unit="ns")})
+    assert list(jaxtree.split_scores(X, [0, 1]).threshold) == pytest.approx([LARGE, start.value])
+
+
 def test_the_exports_add_the_origin_back():
     X = LARGE + np.array([[0, 0], [2, 0]])
     model = Classifier(kernel="xla").fit(X, [0, 1])

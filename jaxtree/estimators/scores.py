@@ -35,10 +35,11 @@ def split_scores(
         if data.target.n_outputs > 1:
             raise ValueError(f"split_scores takes one target, but y has {data.target.n_outputs} columns.")
         root = search_root(data, chosen, categorical_split, intake.workers)
+    offsets = np.array([column.offset for column in data.schema.columns], float)
     columns = {
         "gain": root.gain,
         "gain_ratio": root.gain / np.where(root.information > 0, root.information, 1),
         "conditional_entropy": (root.impurity - root.gain).clip(0),
-        "threshold": np.where(data.schema.is_nominal, np.nan, root.threshold),
+        "threshold": np.where(data.schema.is_nominal, np.nan, offsets + root.threshold),
     }
     return pd.DataFrame(columns, pd.Index(data.schema.names, name="feature"))
