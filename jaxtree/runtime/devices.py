@@ -134,6 +134,12 @@ def first_gpu() -> "jax.Device":
     ) from errors[0]
 
 
+def free_bytes(device: "jax.Device") -> int | None:
+    """Of a device's own memory, or None if it does not tell, as a CPU does not."""
+    memory = device.memory_stats() or {}
+    return memory["bytes_limit"] - memory["bytes_in_use"] if memory.get("bytes_limit") else None
+
+
 def _has_plugin() -> bool:
     """JAX reaches GPUs through plugins only."""
     return importlib.util.find_spec("jax_plugins") is not None
@@ -141,11 +147,9 @@ def _has_plugin() -> bool:
 
 def _has_capacity(device: "jax.Device", n_rows: int, n_features: int) -> bool:
     """Whether a fit would find enough free memory there, as far as the device tells."""
-    memory = device.memory_stats() or {}
-    if not memory.get("bytes_limit"):
-        return True
+    free = free_bytes(device)
     needed = BYTES_PER_FIT + n_rows * (BYTES_PER_ROW + n_features * BYTES_PER_VALUE)
-    return needed <= memory["bytes_limit"] - memory["bytes_in_use"]
+    return free is None or needed <= free
 
 
 def _checked(devices: "Sequence[jax.Device]") -> "tuple[jax.Device, ...]":

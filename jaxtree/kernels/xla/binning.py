@@ -15,6 +15,7 @@ from jaxtree.kernels.binning import BinningPlan, Findings
 from jaxtree.kernels.xla.arrays import padded, take, to_keys
 from jaxtree.kernels.xla.strategy import size_class
 from jaxtree.kernels.xla.table import Block, block_height, blocks_of, in_float64, join_rows, put_on
+from jaxtree.runtime.devices import free_bytes
 from jaxtree.runtime.programs import program
 
 LEAST_EDGES = 1 << 12
@@ -115,8 +116,8 @@ def _columns(matrix: Array, features: Array) -> Array:
 def _require_capacity(plan: BinningPlan, device: jax.Device) -> None:
     bins = plan.bins
     needed = HELD_AT_ONCE * plan.n_rows * (len(bins.narrow) + 4 * len(bins.wide) + len(bins.stepped))
-    memory = device.memory_stats() or {}
-    if memory.get("bytes_limit") and needed > (free := memory["bytes_limit"] - memory["bytes_in_use"]):
+    free = free_bytes(device)
+    if free is not None and needed > free:
         raise MemoryError(
             f"Binning {plan.n_rows:,} rows would take {needed / 1e9:,.1f} GB of {device}, and {free / 1e9:,.1f} GB is "
             'free. Use device="cpu", or several devices.'

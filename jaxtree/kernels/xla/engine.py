@@ -18,7 +18,7 @@ from jaxtree.kernels.xla.measure import unlifted
 from jaxtree.kernels.xla.plan import Capacity, ColumnLayout, make_plan
 from jaxtree.kernels.xla.sharding import MOST_ENTRIES, OWN, SHARED, Sharding
 from jaxtree.kernels.xla.strategy import size_class, strategy_for
-from jaxtree.runtime.devices import is_local
+from jaxtree.runtime.devices import free_bytes, is_local
 from jaxtree.runtime.memory import free_memory
 from jaxtree.runtime.programs import Program
 from jaxtree.runtime.scopes import exact
@@ -125,7 +125,7 @@ class XlaGrower:
         pairs = zip(needed, self._plan.capacity, strict=True)
         capacity = Capacity(*(size_class(int(need), most) for need, most in pairs))
         n_bytes = capacity.n_bytes(self._task.objective)
-        free = min(self._engine.processes.gather(_free_bytes(self._engine.devices)))
+        free = min(self._engine.processes.gather(_free_on_each(self._engine.devices)))
         if n_bytes > free or max(capacity) > 2 * MOST_ENTRIES:
             raise MemoryError(
                 f"A tree of {needed.nodes:,} nodes or more, with {max(needed.entries, self._engine.n_rows):,} rows "
@@ -162,8 +162,8 @@ def _in_shared_shapes(dense: DenseBins, width: int) -> DenseBins:
     return DenseBins(narrow[:, :0], wide, padded(steps, width, axis=1) if steps.shape[1] else steps)
 
 
-def _free_bytes(devices: Sequence[jax.Device]) -> int:
-    """For each of them."""
+def _free_on_each(devices: Sequence[jax.Device]) -> int:
+    """In bytes. CPU devices share the host's memory."""
     local = list(filter(is_local, devices))
-    memory = local[0].memory_stats()
-    return memory["bytes_limit"] - memory["bytes_in_use"] if memory else free_memory() // len(local)
+    free = free_bytes(local[0])
+    return free_memory() // len(local) if free is None else free
