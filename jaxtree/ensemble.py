@@ -15,7 +15,7 @@ from jaxtree.outputs import Classes, Widths, as_list, by_output, spans, widths_o
 from jaxtree.portable import namespace
 from jaxtree.tree import Tree
 
-TIED_SHARES = 1e-12
+TIED_SHARES = 1e-12  # class shares this close differ by rounding alone
 
 
 class Link(StrEnum):
@@ -104,6 +104,9 @@ class Ensemble:
         classes = None if self.classes is None else as_list(self.classes)[output]
         trees = [tree.answering_for(span) for tree in self.trees]
         return replace(self, classes=classes, trees=trees, bias=self.bias[span])
+
+    def splits_on(self, feature: int) -> bool:
+        return any(feature in tree.feature for tree in self.trees)
 
     @property
     def scale(self) -> float:

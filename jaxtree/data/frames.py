@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from jaxtree.data import columns, contents
+from jaxtree.data.inputs import is_from_dtype
 from jaxtree.data.schema import UNSEEN, Column, Kind, Schema
 from jaxtree.data.tables import Columns, Table
 from jaxtree.runtime.threads import Workers
@@ -118,7 +119,7 @@ def refuse_repeats(names: list[str], needed: list[str]) -> None:
 
 def nominal_names(chosen: Any, names: list[str]) -> set[str]:
     """The columns that `categorical_features` lists by name, by index or as a mask."""
-    if isinstance(chosen, str) or not len(chosen):  # the only text is "from_dtype"
+    if is_from_dtype(chosen):
         return set()
     if np.asarray(chosen).dtype == bool:
         if len(chosen) != len(names):

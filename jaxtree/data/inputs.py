@@ -73,6 +73,11 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in X.columns] if has_names(X) else Schema.of_numbers(X.shape[1]).names
 
 
+def is_from_dtype(categorical_features: Any) -> bool:
+    """Whether the parameter lists no column. The only text that it may be is "from_dtype"."""
+    return isinstance(categorical_features, str) or not len(categorical_features)
+
+
 def has_large_integers(X: Any) -> bool:
     """Whether X is an array with whole numbers that float64 would round."""
     if not (is_numeric_array(X) and X.dtype.kind in "iu" and X.itemsize == 8):
@@ -82,8 +87,7 @@ def has_large_integers(X: Any) -> bool:
 
 def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
     """The columns of a checked training table, and its values as numbers."""
-    from_dtype = isinstance(categorical_features, str) or not len(categorical_features)
-    if from_dtype and not has_large_integers(X) and (table := _as_numbers(X)) is not None:
+    if is_from_dtype(categorical_features) and not has_large_integers(X) and (table := _as_numbers(X)) is not None:
         return Schema.of_numbers(X.shape[1]), table
     if sparse.issparse(X):
         raise ValueError("categorical_features needs a dense array or a DataFrame, not a sparse matrix.")

@@ -74,7 +74,7 @@ class _Encoded(Stream):
 
     def parts(self) -> Iterator[Table]:
         used = [column.name for column in self._schema.columns if column.kind is not Kind.IGNORED]
-        for part in self._X.parts(used or self._schema.names):
+        for part in self._X.parts(used):
             yield self._encode(part)
 
     def _encode(self, part: Part) -> Table:

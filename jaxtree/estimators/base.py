@@ -181,7 +181,7 @@ class Estimator(BaseEstimator, ABC):
             check_is_fitted(self)  # raises what the exports do. It is too slow to call for every prediction.
 
     def _splits_on(self, feature: int) -> bool:
-        return any(feature in tree.feature for tree in self._trees)
+        return self._ensemble.splits_on(feature)
 
     def _map_rows(self, work: Callable[[Ensemble, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs, self._splits_on)

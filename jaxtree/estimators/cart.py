@@ -29,7 +29,7 @@ def cart_settings(model: Any, data: BinnedDataset, splitter: str) -> Settings:
     criterion = CRITERIA[model.criterion] if isinstance(model.criterion, str) else model.criterion
     if criterion == POISSON:
         _require_counts(data)
-    n_rows = sum(data.processes.gather(len(data)))
+    n_rows = data.total_rows
     n_features = len(data.schema)
     max_features = _feature_count(model.max_features, n_features)
     limits = Limits(

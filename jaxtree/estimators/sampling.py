@@ -25,7 +25,8 @@ class Sampling(NamedTuple):
     def of(
         cls, data: BinnedDataset, weights: np.ndarray | None, bootstrap: bool, max_samples: float | None
     ) -> "Sampling":
-        own, n_rows = data.processes.span(len(data))
+        own = data.own_rows
+        n_rows = data.total_rows
         if not bootstrap:
             return cls(n_rows, None, None, own, data.kept)
         weights = None if weights is None else data.processes.join(weights)

@@ -40,11 +40,7 @@ def shap_values(model: Any, X: Any) -> tuple[Any, Any]:
 def read_rows(model: Any, X: Any) -> tuple[Ensemble, Table]:
     """The model's trees, and X as they read it. Both are of one fit, even if another thread fits the model again."""
     ensemble = Ensemble.of(model)
-
-    def is_used(feature: int) -> bool:
-        return any(feature in tree.feature for tree in ensemble.trees)
-
-    return ensemble, follow_schema(X, ensemble.schema, type(model).__name__, model.n_jobs, is_used)
+    return ensemble, follow_schema(X, ensemble.schema, type(model).__name__, model.n_jobs, ensemble.splits_on)
 
 
 def explain(ensemble: Ensemble, table: Table, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxtree.data.inputs import is_from_dtype
 from jaxtree.data.schema import Column, Kind, Schema
 from jaxtree.data.tables import Table
 from jaxtree.kernels.xla.table import DeviceTable
@@ -10,7 +11,7 @@ from jaxtree.kernels.xla.table import DeviceTable
 def learn_schema(table: Table, categorical_features: Any, guarded: bool) -> tuple[Schema, Table]:
     assert isinstance(table, DeviceTable)
     schema = Schema.of_numbers(table.shape[1])
-    if isinstance(categorical_features, str) or not len(categorical_features):
+    if is_from_dtype(categorical_features):
         return schema, table
     import pandas as pd
 
