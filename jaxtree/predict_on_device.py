@@ -1,4 +1,4 @@
-"""Predicting where a JAX array already is. This imports JAX, so it is imported only when needed."""
+"""Predicting where a JAX array already is. It is imported only when needed, as the xla engine is."""
 
 from collections.abc import Sequence
 from enum import Enum, auto

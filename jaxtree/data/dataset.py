@@ -38,7 +38,7 @@ class BinnedDataset:
     target: Target
     weight: np.ndarray | None  # float64 [rows], all positive
     kept: np.ndarray | None  # bool [rows given], if rows of zero weight were dropped
-    guarded: bool  # whether rare categories move together; not with max_bins=None
+    guarded: bool  # whether subsets of many categories pay a charge, and identifiers are left out; not if max_bins=None
 
     processes = ALONE  # that hold the table's rows between them
     first_row = 0  # how many of them the processes before this one hold

@@ -1,1 +1,1 @@
-"""A fitted tree as text, rules, a dict, dot, HTML, SQL or a scikit-learn estimator."""
+"""A fitted model as text, rules, a dict, dot, HTML, SQL, ONNX, a JAX function or a scikit-learn estimator."""

@@ -35,7 +35,7 @@ def bin_dataset(
     kernel: str = "auto",
     n_jobs: int | None = None,
 ) -> BinnedDataset:
-    """Bin a table into JAX arrays once, to pass to any number of fits in place of X and y.
+    """Bin a table once, to pass to any number of fits in place of X and y.
 
     X may be the path of a file, which is read in batches. `y` then names a column, as may `sample_weight`, and `ignore`
     names those to leave out.
@@ -81,7 +81,8 @@ class Intake:
     def bin(self, max_bins: int | str | None, categorical_features: Any) -> BinnedDataset:
         if categorical_features is None:  # scikit-learn's default
             categorical_features = "from_dtype"
-        (X, y, sample_weight), guarded = self._given, max_bins is not None
+        guarded = max_bins is not None
+        X, y, sample_weight = self._given
         del self._given  # a file's parsed table need not outlive its bins
         with self.report.stage("read"):
             X = _checked(X, self.placement)

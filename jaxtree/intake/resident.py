@@ -1,4 +1,4 @@
-"""The schema of a JAX array, learned where it is. This imports JAX, so it is imported only when needed."""
+"""The schema of a JAX array, learned where it is. It is imported only when needed, as the xla engine is."""
 
 from typing import Any
 

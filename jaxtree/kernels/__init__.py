@@ -1,6 +1,6 @@
 """The engines, which move rows: they bin, accumulate, partition and traverse. What makes a split good is in split/.
 
-Each is imported when first chosen, so that predicting never imports JAX.
+Each is imported when first chosen, so that a process pays only for the one that it uses.
 """
 
 from functools import partial

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtree.store.atomic import atomic_write
 
 MAGIC = b"\x89JAXTREE"
-FORMAT = 2  # a file of format 1 differs only in lacking fields that have defaults
+FORMAT = 2  # format 1 has the same layout, and other fields in its document
 HEAD = struct.Struct("<8sI")  # the magic and the format
 TAIL = struct.Struct("<Q32s")  # where the index starts, and the SHA-256 of every byte before the checksum
 CHECKSUM_BYTES = 32

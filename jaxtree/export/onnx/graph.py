@@ -10,7 +10,7 @@ try:
     import onnx
     from onnx import helper, numpy_helper
 except ImportError as error:
-    raise ImportError("to_onnx needs the onnx package: pip install 'jaxtree[onnx]'.") from error
+    raise ImportError("to_onnx needs the onnx package, jaxtree's `onnx` extra. Run: pip install onnx") from error
 
 ML = "ai.onnx.ml"
 ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")

@@ -1,1 +1,1 @@
-"""The row kernel in pure JAX, for any device or several. The host lays out the work; programs touch the rows."""
+"""The engine in pure JAX, for any device or several. One program grows a whole tree: start at growth.py."""

@@ -48,7 +48,7 @@ class ColumnLayout(NamedTuple):
 class Facts(NamedTuple):
     """What a program is told of the features and of the policy. Arrays lead with the features."""
 
-    place: Any  # this and the next two as in Columns
+    place: Any  # this and the next two as in ColumnLayout
     step_place: Any
     missing: Any
     method: Any
