@@ -9,7 +9,7 @@ import joblib
 
 from bench.compare import compare
 from bench.measures import Bench
-from bench.pages import DOCS, publish
+from bench.pages import DOCS, publish, write_apart
 from bench.race import race
 from bench.report import as_line, as_text
 from bench.results import Results
@@ -57,14 +57,20 @@ def main(names, data, peers, threads, listing, seed, scale, output):
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--docs", default=DOCS, type=FOLDER, help="The folder of the two pages; by default the clone's docs.")
-def report(files, docs):
+@click.option("-o", "--output", type=FILE, help="A Markdown file to write, in place of the manual's pages.")
+@click.option("--chart", type=FILE, help="Likewise the chart; by default a PNG beside the Markdown file.")
+def report(files, docs, output, chart):
     """Put a race's tables and chart into the manual. The rows of later FILES replace those of the same name."""
     runs = [json.loads(file.read_text("utf-8")) for file in files]
     if any((run["hardware"], run["settings"]) != (runs[0]["hardware"], runs[0]["settings"]) for run in runs):
         raise click.UsageError("These runs differ in their hardware or settings, so they cannot share a table.")
     run = runs[-1] | {"rows": list({row["name"]: row for run in runs for row in run["rows"]}.values())}
     try:
-        written = publish(run, docs)
+        if output or chart:
+            output = output or files[0].with_suffix(".md")
+            written = write_apart(run, output, chart or output.with_suffix(".png"))
+        else:
+            written = publish(run, docs)
     except (FileNotFoundError, ValueError) as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"Wrote {', '.join(map(str, written))}")

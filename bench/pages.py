@@ -1,4 +1,4 @@
-"""A run's tables and chart, put in their places in the manual."""
+"""A run's tables and chart, put in their places in the manual or into files of their own."""
 
 from pathlib import Path
 
@@ -31,6 +31,13 @@ def publish(run: Run, docs: Path) -> list[Path]:
         with atomic_write(page) as file:
             file.write(text.encode())
     return [*texts, chart]
+
+
+def write_apart(run: Run, table: Path, chart: Path) -> list[Path]:
+    """Every row as Markdown, and a chart of them all, in files of their own. Gives the files written."""
+    table.write_text(full_tables(run) + "\n", "utf-8")
+    draw(run["rows"], chart)
+    return [table, chart]
 
 
 def _spliced(page: Path, tables: str) -> str:

@@ -207,6 +207,15 @@ def test_a_report_shows_the_headlines_hides_no_loss_and_keeps_the_prose(docs):
     assert short.read_text("utf-8") == text.replace("20 s | 20x", "30 s | 30x")
 
 
+def test_a_report_can_go_into_files_of_its_own(docs):
+    path = made_up_run(docs / "run.json", made_up_row("small-1k", 0.5, 1.5))
+    before = {file: file.read_bytes() for file in docs.iterdir()}
+    assert run(cli.report, path, "--docs", docs, "-o", docs / "table.md", "--chart", docs / "bars.png").exit_code == 0
+    assert "| small-1k" in (docs / "table.md").read_text("utf-8")
+    assert (docs / "bars.png").read_bytes().startswith(b"\x89PNG")
+    assert {file: file.read_bytes() for file in before} == before
+
+
 def test_a_report_writes_nothing_if_a_page_has_no_markers(docs):
     (docs / "performance-all.md").write_text("Only prose.")
     path = made_up_run(docs / "run.json", made_up_row("tall-1m-d8", 20, 16))
