@@ -82,13 +82,15 @@ def report(files, docs, output, chart):
 @output_option
 def gpu(scale, seed, output):
     """Race XGBoost on a GPU, and sweep the kernel's constants, within 9 minutes. `compare` checks the models."""
-    from bench.gpu import measure_devices
+    from bench.gpu import has_xgboost_for, measure_devices
 
     try:
         device = first_gpu()
     except ValueError as reason:
         device = local_devices("cpu")[0]
         click.echo(f"{reason}\nWith no GPU, every figure below is the CPU's.")
+    if not has_xgboost_for(device):
+        click.echo("No XGBoost that runs on this device is installed, so jaxtree is timed alone.")
     scale = scale or (1.0 if device.platform == "gpu" else 0.002)
     results = Results(output, "gpu", device=device.device_kind, seed=seed, scale=scale)
     _record(measure_devices(device, seed, scale), results)

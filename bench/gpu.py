@@ -127,13 +127,17 @@ def _for_xgboost(X: jax.Array) -> Any:
     return cupy.from_dlpack(X)
 
 
-def _contestants(device: jax.Device) -> list[str]:
-    """A build of XGBoost without CUDA would fall back on the CPU, and pass for a GPU's figure."""
+def has_xgboost_for(device: jax.Device) -> bool:
+    """A build without CUDA would fall back on the CPU, and pass for a GPU's figure."""
     if importlib.util.find_spec("xgboost") is None:
-        return ["jaxtree"]
+        return False
     import xgboost
 
-    return ["jaxtree", "xgboost"] if device.platform == "cpu" or xgboost.build_info()["USE_CUDA"] else ["jaxtree"]
+    return device.platform == "cpu" or xgboost.build_info()["USE_CUDA"]
+
+
+def _contestants(device: jax.Device) -> list[str]:
+    return ["jaxtree", "xgboost"] if has_xgboost_for(device) else ["jaxtree"]
 
 
 def _task(device: jax.Device, rows: int, seed: int, scale: float) -> Task:

@@ -269,6 +269,13 @@ def test_without_a_gpu_no_figure_is_called_a_gpus_and_the_race_is_even(tmp_path,
     assert {"fit_from_host_seconds", "fit_from_device_seconds", "predict_from_device_seconds"} <= set(theirs[0])
 
 
+@pytest.mark.usefixtures("no_gpu")
+def test_a_race_without_xgboost_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "has_xgboost_for", lambda _: False)
+    monkeypatch.setattr(gpu, "measure_devices", lambda *_: [])
+    assert "jaxtree is timed alone" in run(cli.gpu, "-o", tmp_path / "gpu.json").output
+
+
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize("peer", PEERS)
 def test_peers_are_asked_for_the_same_booster(peer, classes):
