@@ -207,6 +207,15 @@ def test_a_report_shows_the_headlines_hides_no_loss_and_keeps_the_prose(docs):
     assert short.read_text("utf-8") == text.replace("20 s | 20x", "30 s | 30x")
 
 
+def test_a_report_can_go_into_files_of_its_own(docs):
+    path = made_up_run(docs / "run.json", made_up_row("small-1k", 0.5, 1.5))
+    before = {file: file.read_bytes() for file in docs.iterdir()}
+    assert run(cli.report, path, "--docs", docs, "-o", docs / "table.md", "--chart", docs / "bars.png").exit_code == 0
+    assert "| small-1k" in (docs / "table.md").read_text("utf-8")
+    assert (docs / "bars.png").read_bytes().startswith(b"\x89PNG")
+    assert {file: file.read_bytes() for file in before} == before
+
+
 def test_a_report_writes_nothing_if_a_page_has_no_markers(docs):
     (docs / "performance-all.md").write_text("Only prose.")
     path = made_up_run(docs / "run.json", made_up_row("tall-1m-d8", 20, 16))
@@ -258,6 +267,13 @@ def test_without_a_gpu_no_figure_is_called_a_gpus_and_the_race_is_even(tmp_path,
     ours, theirs = ([list(row) for row in rows if row.get("contestant") == name] for name in ("jaxtree", "xgboost"))
     assert [keys for keys in ours if "change" not in keys] == theirs
     assert {"fit_from_host_seconds", "fit_from_device_seconds", "predict_from_device_seconds"} <= set(theirs[0])
+
+
+@pytest.mark.usefixtures("no_gpu")
+def test_a_race_without_xgboost_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(gpu, "has_xgboost_for", lambda _: False)
+    monkeypatch.setattr(gpu, "measure_devices", lambda *_: [])
+    assert "jaxtree is timed alone" in run(cli.gpu, "-o", tmp_path / "gpu.json").output
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

@@ -229,6 +229,14 @@ def test_a_column_that_has_changed_type_is_named(before, now):
         model.predict(pd.DataFrame({"age": now}))
 
 
+@pytest.mark.parametrize(("seconds", "dtype"), [([1, None], object), (["1", "0"], object), ([1, 0], "category")])
+def test_a_number_is_never_taken_for_a_duration_in_nanoseconds(seconds, dtype):
+    model = Classifier().fit(pd.DataFrame({"c": SPANS}), [0, 1, 2])
+    with pytest.raises(ValueError, match=r"'c'.*without a unit"):
+        model.predict(in_pandas(dtype)(seconds))
+    assert list(model.predict(in_pandas(object)(["-1 days", 0, np.timedelta64(1, "s")]))) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("convert", [lambda X: X, pl.from_pandas, pa.table], ids=["pandas", "polars", "arrow"])
 def test_columns_are_matched_by_name(convert):
     X, y = pd.DataFrame({"collect": [0, 0, 1, 1], "b": list("xyxy"), "unused": 0.0}), [0, 1, 2, 3]
@@ -324,6 +332,11 @@ def test_large_whole_numbers_stay_apart_in_an_array_and_in_a_saved_model(values,
     assert_array_equal(model.predict([[-np.inf], [np.inf]]), [values.argmin(), values.argmax()])
 
 
+def test_large_whole_numbers_stay_apart_beside_fractions_in_a_list_of_rows():
+    rows = [[LARGE + step, 0.5] for step in range(4)]
+    assert_array_equal(Classifier().fit(rows, range(4)).predict(rows), range(4))
+
+
 def test_a_large_column_is_compared_exactly_with_values_of_any_size_and_type():
     model = Classifier().fit(np.array([[LARGE], [LARGE + 1]]), [0, 1])
     assert list(model.predict(np.array([[-(2**63)], [0], [2**63 - 1]]))) == [0, 0, 1]
@@ -404,6 +417,12 @@ def test_a_model_says_nothing_of_a_column_that_it_never_splits_on():
     X = pd.DataFrame({"x": [0, 1], "idle": "a"})
     with warnings.catch_warnings(action="error"):
         assert list(Classifier().fit(X, [0, 1]).predict(X.assign(idle="b"))) == [0, 1]
+
+
+def test_split_scores_adds_the_origin_back():
+    start = pd.Timestamp("2026-03-29")
+    X = pd.DataFrame({"id": [LARGE + 1, LARGE + 3], "time": start + pd.to_timedelta([1, 3], unit="ns")})
+    assert list(jaxtree.split_scores(X, [0, 1]).threshold) == pytest.approx([LARGE, start.value])
 
 
 def test_the_exports_add_the_origin_back():

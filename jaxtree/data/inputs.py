@@ -31,7 +31,7 @@ def check_features(X: Any) -> Any:
         from jaxtree.data.frames import as_frame
 
         return as_frame(X)
-    if isinstance(X, list | tuple) and _has_text_or_missing(X):
+    if isinstance(X, list | tuple) and _needs_columns(X):
         from jaxtree.data.frames import frame_of_rows
 
         return frame_of_rows(X)
@@ -48,14 +48,20 @@ def _missing_value(dtype: np.dtype) -> np.ndarray:
     return np.array(np.nan if dtype.kind in NUMERIC else None)
 
 
-def _has_text_or_missing(rows: Any) -> bool:
+def _needs_columns(rows: Any) -> bool:
+    """Whether one type for the whole table would not do: for text, None, or whole numbers that a float rounds."""
     if not rows:
         raise ValueError("X is empty: it has 0 rows.")
     try:
         array = np.asarray(rows)
     except ValueError as error:
         raise ValueError("X is ragged: its rows do not all have the same length.") from error
-    return array.ndim == 2 and array.dtype.kind in "OUS"
+    if array.ndim != 2:
+        return False
+    if array.dtype == np.float64:
+        size = np.abs(array)
+        return bool(((size >= EXACT_INTEGERS) & (size <= 2.0**64)).any())
+    return array.dtype.kind in "OUS"
 
 
 def has_names(X: Any) -> bool:
@@ -67,6 +73,11 @@ def column_names(X: Any) -> list[str]:
     return [str(name) for name in X.columns] if has_names(X) else Schema.of_numbers(X.shape[1]).names
 
 
+def is_from_dtype(categorical_features: Any) -> bool:
+    """Whether the parameter lists no column. The only text that it may be is "from_dtype"."""
+    return isinstance(categorical_features, str) or not len(categorical_features)
+
+
 def has_large_integers(X: Any) -> bool:
     """Whether X is an array with whole numbers that float64 would round."""
     if not (is_numeric_array(X) and X.dtype.kind in "iu" and X.itemsize == 8):
@@ -76,8 +87,7 @@ def has_large_integers(X: Any) -> bool:
 
 def learn_schema(X: Any, categorical_features: Any, guarded: bool, workers: Workers) -> tuple[Schema, Table]:
     """The columns of a checked training table, and its values as numbers."""
-    from_dtype = isinstance(categorical_features, str) or not len(categorical_features)
-    if from_dtype and not has_large_integers(X) and (table := _as_numbers(X)) is not None:
+    if is_from_dtype(categorical_features) and not has_large_integers(X) and (table := _as_numbers(X)) is not None:
         return Schema.of_numbers(X.shape[1]), table
     if sparse.issparse(X):
         raise ValueError("categorical_features needs a dense array or a DataFrame, not a sparse matrix.")
