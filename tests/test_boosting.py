@@ -134,6 +134,29 @@ def test_a_warm_start_on_new_rows_does_not_stall_against_the_old_scores(validati
     assert model.set_params(max_iter=30, tol=1e9).fit(X, 20 * y).n_iter_ == 16 + 3
 
 
+@pytest.mark.parametrize("scoring", ["loss", "neg_mean_squared_error"])
+@pytest.mark.parametrize("validation_fraction", [0.2, None])
+def test_short_warm_starts_on_new_rows_stop_where_a_long_one_would(validation_fraction, scoring, tmp_path):
+    options = {"early_stopping": True, "n_iter_no_change": 4, "validation_fraction": validation_fraction}
+    model, X, y = problem("squared_error", warm_start=True, scoring=scoring, **options)
+    model.fit(X, y).set_params(max_iter=7).fit(X, 10 * y).save(tmp_path / "model")
+    assert model.set_params(max_iter=16).fit(X, 10 * y).n_iter_ == 16
+    assert jaxtree.load(tmp_path / "model").set_params(max_iter=16, tol=1e9).fit(X, 10 * y).n_iter_ == 6 + 4
+
+
+def test_a_last_score_that_agrees_by_chance_does_not_vouch_for_the_others():
+    model, X, y = problem("squared_error", warm_start=True, early_stopping=True, n_iter_no_change=4)
+    model.set_params(scoring=lambda model, X, y: 6.0).fit(X, y)
+    model.set_params(scoring=lambda model, X, y: min(model.n_iter_, 6), max_iter=20)
+    assert model.fit(X, y).n_iter_ == 6 + 4
+
+
+def test_a_warm_start_that_begins_to_watch_shrinks_the_tolerance_for_small_units():
+    model, X, y = problem("squared_error", warm_start=True, n_iter_no_change=3)
+    model.fit(X, y * 1e-9).set_params(early_stopping=True, max_iter=16)
+    assert model.fit(X, y * 1e-9).n_iter_ == 16
+
+
 def wave(scale, n_rows=2_000):
     X = scale * np.random.default_rng(scale).normal(size=(n_rows, 1))
     return X, np.sin(3 * X[:, 0].clip(-2, 2))

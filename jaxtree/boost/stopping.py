@@ -16,6 +16,7 @@ from jaxtree.runtime.threads import Workers
 from jaxtree.tree import Tree
 
 SMALL_LOSS = 0.01
+SAME_SCORE = 1e-9  # as a share of it, since the order and the scale of a sum may differ between fits
 MOST_UNSCORED = 16  # rounds, so that the progress shown stays fresh
 MOST_CONVERTED_CELLS = 1 << 25  # 256 MB
 
@@ -57,18 +58,24 @@ class Stopping:
     tolerance: float
     training_scores: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
-    first_comparable: int = 0  # the scores before this one are of other rows, or by another measure
+    first_comparable: int = 0  # the scores before this one may be of other rows, or by another measure
+    baseline_score: float | None = None  # of the present rows, where the first score may be of others
 
-    def resume(self, training_scores: np.ndarray, validation_scores: np.ndarray, n_rounds: int) -> None:
-        """After rounds with these scores. Those that were not taken then are NaN."""
+    def resume(self, training_scores: np.ndarray, validation_scores: np.ndarray, n_rounds: int, again: Measure) -> None:
+        """After rounds with these scores. Those that were not taken then are NaN.
+
+        Any of them may be of other rows, or by another measure. So those that could stop the fit are checked against
+        `again`, which scores the earlier rounds as the new ones will be.
+        """
         unknown = [math.nan] * n_rounds
         self.training_scores = training_scores[:-1].tolist() or unknown.copy()
         if self.on_validation:
             self.validation_scores = validation_scores[:-1].tolist() or unknown
-        self.catch_up(n_rounds)
-        stored = validation_scores if self.on_validation else training_scores
-        if stored[-1:].tolist() != self._scores[-1:]:
-            self.first_comparable = n_rounds
+        self.baseline_score = again(0)
+        self.first_comparable = max(0, n_rounds + 1 - self.patience)
+        for number in range(self.first_comparable, n_rounds):
+            if not math.isclose(again(number), self._scores[number], rel_tol=SAME_SCORE):
+                self.first_comparable = number + 1
 
     def catch_up(self, n_rounds: int) -> None:
         for number in range(len(self.training_scores), n_rounds + 1):
@@ -97,7 +104,7 @@ class Stopping:
     @property
     def _least_improvement(self) -> float:
         """The tolerance shrinks with a small first loss, or a y in small units would stop every fit at once."""
-        first = abs(self._scores[0])
+        first = abs(self._scores[0] if self.baseline_score is None else self.baseline_score)
         return self.tolerance * (first / SMALL_LOSS if self.is_by_loss and first < SMALL_LOSS else 1)
 
     @property

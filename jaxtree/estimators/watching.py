@@ -76,7 +76,9 @@ class Watcher:
         stopping = Stopping(on_training, on_validation, by_loss, model.n_iter_no_change, model.tol)
         if earlier:
             rounds.note_loss()
-            stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_)
+            # The rounds know the training loss only from now on.
+            again = on_validation or (measure(rounds, *self._training_rows()) if by_loss else on_training)
+            stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_, again)
         return stopping
 
     def _read(self, given: Validation) -> tuple[Table, Examples]:
@@ -93,13 +95,17 @@ class Watcher:
                 f"validation_fraction={fraction} leaves none of the {n_rows:,} rows to train on, or none to validate "
                 "on. Change it, or set early_stopping=False."
             )
-        held = self._source(rows), self.examples.take(rows)
+        held = self._take(rows)
         self.examples = self.examples.without(rows)
         return held
 
     def _training_sample(self) -> tuple[Table, Examples]:
-        is_large = self._n_counted() > SCORED_ROWS
-        rows = self._spread(SCORED_ROWS) if is_large else np.flatnonzero(self.examples.counts)
+        return self._take(self._spread(SCORED_ROWS)) if self._n_counted() > SCORED_ROWS else self._training_rows()
+
+    def _training_rows(self) -> tuple[Table, Examples]:
+        return self._take(np.flatnonzero(self.examples.counts))
+
+    def _take(self, rows: np.ndarray) -> tuple[Table, Examples]:
         return self._source(rows), self.examples.take(rows)
 
     def _n_counted(self) -> int:
