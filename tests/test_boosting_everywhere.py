@@ -106,6 +106,15 @@ def test_a_saved_model_is_the_same(kind, tmp_path):
     assert loaded.get_params() == model.get_params()
 
 
+def test_a_booster_that_draws_nothing_needs_no_seed_to_give_the_same_bytes(tmp_path):
+    X, y = numeric_table(0)
+    for name in "ab":
+        jaxtree.HistGradientBoostingRegressor(max_iter=2).fit(X, y, X_val=X, y_val=y).save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    resumed = [jaxtree.load(tmp_path / name).set_params(warm_start=True, max_iter=3, subsample=0.5) for name in "ab"]
+    assert not np.array_equal(*(model.fit(X, y).predict(X) for model in resumed))
+
+
 @pytest.mark.parametrize(("name", "value"), [("link_", "exp"), ("baseline_", np.zeros(2)), ("baseline_", [0, 0, 0])])
 def test_an_inconsistent_model_is_not_saved(name, value, tmp_path):
     model = boosted(3, *numeric_table(0))

@@ -30,6 +30,7 @@ from jaxtree.estimators.watching import Validation, Watcher
 from jaxtree.grow.settings import Settings
 from jaxtree.parameters import ALLOWED, BOOL, NONE, Allowed, instance, one_of, real, share, whole
 from jaxtree.runtime.memory import frozen
+from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import Progress
 from jaxtree.runtime.threads import Workers
 from jaxtree.split.criteria import SQUARED_ERROR
@@ -89,7 +90,7 @@ class Booster(Estimator):
     trees_: tuple[Tree, ...]  # round after round, and in each the scores in turn. Their outputs are shrunk already.
     baseline_: np.ndarray  # [scores]
     link_: str
-    seed_: int
+    seed_: int | None  # None until something is drawn, so that equal models have equal files
     do_early_stopping_: bool
     train_score_: np.ndarray
     validation_score_: np.ndarray
@@ -221,7 +222,7 @@ class Booster(Estimator):
             with data.processes.together():
                 loss = self._loss()
                 self.link_ = str(loss.link)
-                self.seed_ = earlier.seed_ if earlier else shared_seed(self.random_state, data.processes)
+                self.seed_ = earlier.seed_ if earlier else None
                 self.do_early_stopping_ = self._stops_early(data, validation)
                 trees = earlier.trees_ if earlier else ()
                 source = rows_for(trees, data, training.table)
@@ -299,7 +300,13 @@ class Booster(Estimator):
                 least_hessian *= min(1.0, max(training.data.processes.gather(float(factors.max()))))
         policy = training.settings.limited(min_weight_leaf=least_hessian, min_weight_split=2 * least_hessian).policy
         rates = float(self.learning_rate), float(self.l2_regularization), float(self.subsample)
-        return BoostingPlan(loss, policy, *rates, self.seed_)
+        is_random = self.subsample < 1 or policy.is_random
+        return BoostingPlan(loss, policy, *rates, self._seed(training.data.processes) if is_random else 0)
+
+    def _seed(self, processes: Processes) -> int:
+        if self.seed_ is None:
+            self.seed_ = shared_seed(self.random_state, processes)
+        return self.seed_
 
     @property
     def _is_classifier(self) -> bool:

@@ -113,7 +113,8 @@ class Watcher:
 
     def _spread(self, size: int) -> np.ndarray:
         labels = self.examples.target if self._model._is_classifier else None
-        return spread_sample(self.examples.counts, labels, size, self._model.seed_, self._data.processes)
+        processes = self._data.processes
+        return spread_sample(self.examples.counts, labels, size, self._model._seed(processes), processes)
 
     def _watch(self, table: Table, examples: Examples) -> Watched:
         return Watched(self._loss, table, examples, self._model.baseline_, self._workers, self._data.processes)
