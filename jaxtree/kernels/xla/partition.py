@@ -88,8 +88,8 @@ def partition(work: Work, nodes: Nodes, categories: Any, first: Array) -> tuple[
     return entries, Moves(copied, passes, n_passes)
 
 
-def _route(work: Work, tests: Tests, categories: Categories) -> tuple[Array, Array]:
-    """Each entry's branch under its own test, and whether its value is missing instead."""
+def code_of(work: Work, tests: Tests) -> tuple[Array, Array]:
+    """Each entry's bin of its own test's feature, and what is to be compared with that test's position."""
     row = work.entries.row
     found = work.bins(row, tests.feature).astype(jnp.int32)
     code = found
@@ -97,6 +97,12 @@ def _route(work: Work, tests: Tests, categories: Categories) -> tuple[Array, Arr
         has_steps = take(work.facts.step_place, tests.feature) != NO_STEPS
         is_cut = has_steps & (found == tests.position >> STEP_BITS)
         code = jnp.where(has_steps, work.codes(row, tests.feature, found, is_cut), found)
+    return found, code
+
+
+def _route(work: Work, tests: Tests, categories: Categories) -> tuple[Array, Array]:
+    """Each entry's branch under its own test, and whether its value is missing instead."""
+    found, code = code_of(work, tests)
     branch = (code > tests.position).astype(jnp.int32)
     if work.plan.has_categories:
         listed = bisect(lambda at: take(categories.category, at) >= found, tests.first_category, tests.n_categories)
