@@ -84,6 +84,13 @@ def test_a_leaf_takes_the_quantile_of_its_rows(loss, quantile):
             assert_allclose(model.predict(X[own]), wanted)
 
 
+@pytest.mark.parametrize("weight", [0.1, 0.7])
+def test_equal_weights_leave_a_median_between_its_two_values(weight):
+    y = np.arange(100.0)
+    model = Regressor("absolute_error", max_iter=1).fit(np.zeros((100, 1)), y, np.full(100, weight))
+    assert model.predict([[0]]) == 49.5
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_weights_are_repeated_rows(loss):
     model, X, y = problem(loss, min_samples_leaf=1, max_iter=3)

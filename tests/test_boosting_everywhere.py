@@ -50,6 +50,55 @@ def test_the_kernels_give_the_same_bytes(kind, parameters, tmp_path):
     assert (tmp_path / "numba").read_bytes() == (tmp_path / "xla").read_bytes()
 
 
+def assert_same_on_the_device(kind, X, y, weight, tmp_path, monkeypatch, **parameters):
+    """The training losses are in the file, and depend on the leaf of every row."""
+    monkeypatch.setattr(engine.XlaEngine, "begin", None)
+    parameters |= {"early_stopping": True, "validation_fraction": None}
+    for kernel in "numba", "xla":
+        boosted(kind, X, y, weight, kernel=kernel, **parameters).set_params(kernel="auto").save(tmp_path / kernel)
+    assert (tmp_path / "numba").read_bytes() == (tmp_path / "xla").read_bytes()
+
+
+@pytest.mark.parametrize(("max_bins", "subsample"), [(None, 0.2), (40, 0.1), (40, 1e-9)])
+def test_a_device_routes_the_rows_that_a_round_leaves_out(max_bins, subsample, tmp_path, monkeypatch):
+    """Small samples lack values, categories and missing values that the other rows have."""
+    X, y, _ = mixed_tables(400, 5)
+    rng = np.random.default_rng(0)
+    X["wide"] = rng.choice([*rng.normal(size=200), np.inf, -np.inf, *[np.nan] * 40], len(X))
+    y = np.where(X["wide"].isna(), 2, y)
+    X["store"] = rng.integers(0, 35, len(X)).astype(str)
+    options = {"max_iter": 10, "max_leaf_nodes": 20, "min_samples_leaf": 1, "max_bins": max_bins}
+    assert_same_on_the_device(3, X, y, None, tmp_path, monkeypatch, subsample=subsample, **options)
+
+
+def test_a_device_routes_left_out_rows_inside_a_bin(tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(6_000, 2))
+    y = np.sin(40 * X[:, 0]) + 100 * (X[:, 0] > 2.8) * X[:, 0]
+    options = {"max_bins": "auto", "subsample": 0.3, "max_leaf_nodes": 60, "min_samples_leaf": 1}
+    assert_same_on_the_device("squared_error", X, y, None, tmp_path, monkeypatch, **options)
+
+
+@pytest.mark.parametrize("weights", [None, [0, 1, 2], [0.1], [1e-9, 0.3, 7e8]])
+@pytest.mark.parametrize("quantile", [0.5, 0.8])
+def test_a_device_finds_the_quantiles_of_the_leaves(quantile, weights, tmp_path, monkeypatch):
+    X, y = numeric_table(0)
+    rng = np.random.default_rng(0)
+    y = np.where(y % 2, y - 2, y + rng.normal(size=len(y)))
+    weight = weights and rng.choice(weights, len(y))
+    parameters = {"quantile": quantile, "max_leaf_nodes": 30, "min_samples_leaf": 1}
+    assert_same_on_the_device("quantile", X, y, weight, tmp_path, monkeypatch, **parameters)
+
+
+@pytest.mark.parametrize(
+    ("unit", "parameters"), [(1e-310, {"subsample": 0.2}), (1, {"monotonic_cst": [-1, 0, 0], "subsample": 0.7})]
+)
+def test_the_rounds_that_need_the_host_give_the_same_model(unit, parameters):
+    X, y = numeric_table(0)
+    X = unit * X.astype(float)
+    models = [boosted("absolute_error", X, y, kernel=kernel, **parameters) for kernel in ("numba", "xla")]
+    assert_array_equal(*(model.predict(X) for model in models))
+
+
 def test_a_loss_in_jax_runs_on_the_device_too():
     X, y = numeric_table(0)
     options = {"max_depth": 2, "max_leaf_nodes": None, "early_stopping": True}
@@ -61,12 +110,13 @@ def test_a_loss_in_jax_runs_on_the_device_too():
     assert_allclose(models[0].train_score_, models[1].train_score_, rtol=1e-9)
 
 
-def test_a_device_is_not_asked_for_anything_but_old_trees(monkeypatch):
+@pytest.mark.parametrize(("kind", "parameters"), [(2, {"max_features": 0.5}), ("absolute_error", {"subsample": 0.7})])
+def test_a_device_is_not_asked_for_anything_but_old_trees(kind, parameters, monkeypatch):
     events = []
     monkeypatch.setattr(device, "wait", lambda results: events.append("wait") or engine.wait(results))
     monkeypatch.setattr(device, "boost_round", lambda *a, **k: events.append("round") or programs.boost_round(*a, **k))
     monkeypatch.setattr(engine.XlaEngine, "begin", None)
-    boosted(2, *mixed_tables(400, 5)[:2], kernel="xla", max_iter=6, max_features=0.5)
+    boosted(kind, *mixed_tables(400, 5)[:2], kernel="xla", max_iter=6, **parameters)
     ahead = device.ROUNDS_AHEAD
     assert events == ["round"] * ahead + ["round", "wait"] * (6 - ahead) + ["wait"] * (ahead + 2)
 

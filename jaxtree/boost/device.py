@@ -9,9 +9,12 @@ import jax
 import numpy as np
 
 from jaxtree.boost.gradients import check_scale, check_values
-from jaxtree.boost.programs import DeviceExamples, Outcome, Setting, boost_round, total_loss
+from jaxtree.boost.programs import DeviceExamples, Outcome, Sampling, Setting, boost_round, on_devices, total_loss
+from jaxtree.boost.quantiles import with_inner_nodes
 from jaxtree.boost.replay import RowSource
 from jaxtree.boost.rounds import BoostingPlan, Rounds
+from jaxtree.boost.routing import Edges, can_route
+from jaxtree.boost.sampling import hash_limit
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.kernels.xla.engine import XlaEngine, on_host, wait
@@ -40,7 +43,7 @@ class DeviceRounds(Rounds):
     ) -> None:
         super().__init__(plan, data, examples, placement, workers)
         self._started: deque[Outcome] = deque()
-        self._setting = self._fixed_setting() if plan.subsample == 1 and plan.loss.quantile is None else None
+        self._setting = None if self._needs_host() else self._fixed_setting()
 
     def start(self, baseline: np.ndarray, trees: Sequence[Tree], source: RowSource) -> None:
         super().start(baseline, trees, source)
@@ -48,7 +51,10 @@ class DeviceRounds(Rounds):
             put = self._xla.sharding.put
             examples = self._rows.examples
             weight = put(examples.weight) if examples.has_weights else None
-            self._examples = DeviceExamples(put(examples.target), weight, put(examples.counts))
+            self._sampling = self._sampling_on_devices()
+            own = self._data.own_rows
+            number = put(np.arange(own.start, own.stop, dtype=np.uint32)) if self._sampling else None
+            self._examples = DeviceExamples(put(examples.target), weight, put(examples.counts), number)
             self._scores = put(self._rows.scores.T)
 
     def loss_after(self, n_rounds: int) -> float:
@@ -64,8 +70,8 @@ class DeviceRounds(Rounds):
         if not self._setting:
             super()._grow(seeds)
             return
-        arguments = self._facts, self._xla.bins, self._examples, self._scores, np.array(seeds[:-1], np.uint64)
-        self._scores, outcome = self._run(boost_round, *arguments, self._shrinkage)
+        arguments = self._facts, self._xla.bins, self._examples, self._scores, np.array(seeds, np.uint64)
+        self._scores, outcome = self._run(boost_round, *arguments, self._shrinkage, self._sampling)
         self._started.append(outcome)
         self._fetch(ROUNDS_AHEAD)
 
@@ -76,6 +82,19 @@ class DeviceRounds(Rounds):
     def _xla(self) -> XlaEngine:
         assert isinstance(self._engine, XlaEngine)
         return self._engine
+
+    def _needs_host(self) -> bool:
+        """Quantiles are put in monotonic order there, a node at a time."""
+        plan = self._plan
+        if plan.loss.quantile is not None and plan.policy.monotonic is not None:
+            return True
+        return plan.subsample < 1 and not can_route(self._data.bins)
+
+    def _sampling_on_devices(self) -> Sampling | None:
+        if self._plan.subsample == 1:
+            return None
+        sampling = Sampling(hash_limit(self._plan.subsample), Edges.of(self._data.bins, self._xla.columns.n_features))
+        return on_devices(None, sampling, on=self._xla.sharding.target)
 
     def _fixed_setting(self) -> Setting | None:
         task, engine = self._task, self._xla
@@ -96,4 +115,8 @@ class DeviceRounds(Rounds):
             for index in range(self._plan.loss.n_scores):
                 tree, values, scale, largest = jax.tree.map(itemgetter(index), outcomes)
                 scale = check_scale(Scale(*map(float, scale)), largest.max())
-                self._keep(on_host(tree, self._newton, scale), check_values(values[: tree.n_nodes].copy()))
+                grown = on_host(tree, self._newton, scale)
+                values = values[: tree.n_nodes].copy()
+                if self._plan.loss.quantile is not None:
+                    values = self._plan.learning_rate * with_inner_nodes(values, grown, None)
+                self._keep(grown, check_values(values))

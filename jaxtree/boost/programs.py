@@ -11,14 +11,17 @@ from jaxtree.boost.autodiff import Autodiff, row_derivatives, row_losses
 from jaxtree.boost.elementary import exp, log, rounded
 from jaxtree.boost.fixed_point import Shrinkage, magnitude
 from jaxtree.boost.losses import Loss, Pointwise
+from jaxtree.boost.routing import Edges, leaf_of_rows
+from jaxtree.boost.selection import leaf_quantiles
 from jaxtree.data.matrices import DenseBins
+from jaxtree.hashing import splitmix
 from jaxtree.kernels.xla import growth
 from jaxtree.kernels.xla.arrays import take
-from jaxtree.kernels.xla.entries import AXIS, DeviceRows
+from jaxtree.kernels.xla.entries import AXIS, DeviceRows, Entries, Work
 from jaxtree.kernels.xla.growth import DeviceTree
 from jaxtree.kernels.xla.plan import Facts, Plan
 from jaxtree.kernels.xla.sharding import OWN, SHARED
-from jaxtree.portable import as_int
+from jaxtree.portable import as_float, as_int
 from jaxtree.runtime.programs import program
 from jaxtree.split.objectives import Newton, newton_amounts
 from jaxtree.split.scales import Scale
@@ -43,26 +46,35 @@ class DeviceExamples(NamedTuple):
     target: Array
     weight: Array | None  # float64
     counts: Array  # False for padding, and for rows that are not trained on
+    number: Array | None  # uint32: each row's in the whole table, if rows are drawn
 
     def weighted(self, values: Any) -> Array:
         return jnp.where(self.counts, values if self.weight is None else values * self.weight, 0.0)
+
+
+class Sampling(NamedTuple):
+    """What a round needs to draw its rows, and to find the leaves of the others."""
+
+    limit: Any  # of a drawn row's hash
+    edges: Edges
 
 
 class Outcome(NamedTuple):
     """Of one tree, or with a leading axis of all a round's."""
 
     tree: DeviceTree
-    values: Array  # what each node adds to its score
+    values: Array  # what each node adds to its score; or under a quantile loss each leaf's quantile, unshrunk
     scale: Scale
     largest: Array  # the magnitudes of the largest gradient and hessian
 
 
-@program(takes=(SHARED, OWN, OWN, OWN, SHARED, SHARED), gives=(OWN, SHARED), donates=(3,))
+@program(takes=(SHARED, OWN, OWN, OWN, SHARED, SHARED, SHARED), gives=(OWN, SHARED), donates=(3,))
 def boost_round(
     setting: Setting, facts: Facts, bins: DenseBins, examples: DeviceExamples, scores: Array, seeds: Array,
-    shrinkage: Shrinkage,
+    shrinkage: Shrinkage, sampling: Sampling | None,
 ) -> tuple[Array, Outcome]:  # fmt: skip
-    """The [rows, scores] after one more tree for each score."""
+    """The [rows, scores] after one more tree for each score. The last seed is for the rows."""
+    is_sampled = examples.counts if sampling is None else _draw(setting, examples, seeds[-1], sampling)
 
     def add_tree(own: tuple[Array, Array, Any]) -> tuple[Array, Outcome]:
         score, seed, operands = own
@@ -72,14 +84,20 @@ def boost_round(
         scale = fixed_point.newton_scale(largest[0], largest[1], newton.gradient_bits, newton.hessian_bits)
         amounts = newton_amounts(gradient, hessian, scale, newton.count_bits)
         rows = DeviceRows(bins, jnp.stack(amounts, axis=1))
-        tree, leaf = growth.grow(setting.growth, facts, rows, examples.counts, None, seed, scale)
-        fine = _remainders(setting, tree, leaf, (gradient, hessian, *amounts), scale)
-        totals = tree.totals
-        bounds = (-jnp.inf, jnp.inf) if totals.floor is None else (totals.floor, totals.ceiling)
-        values = fixed_point.node_value(totals.sums.T, fine.T, bounds, scale, newton.count_bits, shrinkage)
-        return score + jnp.where(examples.counts, take(values, leaf), 0.0), Outcome(tree, values, scale, largest)
+        tree, leaf = growth.grow(setting.growth, facts, rows, is_sampled, None, seed, scale)
+        if (quantile := setting.loss.quantile) is None:
+            values = steps = _newton_steps(setting, tree, leaf, (gradient, hessian, *amounts), scale, shrinkage)
+        else:
+            residuals = examples.target - score
+            values = leaf_quantiles(residuals, examples.weight, leaf, tree.totals.rows, quantile, setting.combined)
+            steps = rounded(shrinkage.learning_rate * values)
+        if sampling is not None:
+            entries = Entries(jnp.arange(len(leaf), dtype=jnp.int32), leaf.clip(0), None)
+            weights = as_float(tree.totals.sums[:, 0] >> newton.count_bits)
+            leaf = leaf_of_rows(Work(setting.growth, facts, rows, entries), sampling.edges, tree, weights)
+        return score + jnp.where(examples.counts, take(steps, leaf), 0.0), Outcome(tree, values, scale, largest)
 
-    moved, outcomes = lax.map(add_tree, (scores.T, seeds, _operands(setting.loss, examples.target, scores.T)))
+    moved, outcomes = lax.map(add_tree, (scores.T, seeds[:-1], _operands(setting.loss, examples.target, scores.T)))
     return moved.T, outcomes
 
 
@@ -91,6 +109,28 @@ def total_loss(setting: Setting, examples: DeviceExamples, scores: Array) -> Arr
     scale = fixed_point.sum_scale(largest, setting.newton.count_bits)
     total = setting.combined(as_int(jnp.rint(losses * scale)).sum())
     return jnp.where(largest < fixed_point.TOO_LARGE, total / scale, jnp.nan)
+
+
+@program()
+def on_devices(_: None, sampling: Sampling) -> Sampling:
+    """So that it is sent only once."""
+    return sampling
+
+
+def _draw(setting: Setting, examples: DeviceExamples, seed: Array, sampling: Sampling) -> Array:
+    """bool [rows]. If none that counts is drawn, they all are."""
+    assert examples.number is not None
+    is_drawn = examples.counts & (splitmix(seed, examples.number.astype(jnp.uint64)) < sampling.limit)
+    return jnp.where(setting.combined(is_drawn.sum()) > 0, is_drawn, examples.counts)
+
+
+def _newton_steps(
+    setting: Setting, tree: DeviceTree, leaf: Array, rows: tuple[Array, ...], scale: Scale, shrinkage: Shrinkage
+) -> Array:
+    totals = tree.totals
+    fine = _remainders(setting, tree, leaf, rows, scale)
+    bounds = (-jnp.inf, jnp.inf) if totals.floor is None else (totals.floor, totals.ceiling)
+    return fixed_point.node_value(totals.sums.T, fine.T, bounds, scale, setting.newton.count_bits, shrinkage)
 
 
 def _remainders(setting: Setting, tree: DeviceTree, leaf: Array, rows: tuple[Array, ...], scale: Scale) -> Array:

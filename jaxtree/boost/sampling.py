@@ -29,5 +29,10 @@ def spread_sample(
 def draw(share: float, seed: int, own: slice) -> np.ndarray:
     """bool [this process's rows]: each is drawn with this probability, which is below 1."""
     is_drawn = np.empty(own.stop - own.start, bool)
-    fill_drawn(np.uint64(seed), own.start, np.uint64(int(share * 2**64)), is_drawn)
+    fill_drawn(np.uint64(seed), own.start, hash_limit(share), is_drawn)
     return is_drawn
+
+
+def hash_limit(share: float) -> np.uint64:
+    """A row is drawn if the hash of its number is below this."""
+    return np.uint64(int(share * 2**64))
