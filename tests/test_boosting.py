@@ -411,6 +411,7 @@ def test_threads_change_no_bit(loss):
         ({"monotonic_cst": [1, 0, 0, 0], "categorical_features": [0]}, {}, "'x0' is one"),
         ({"interaction_cst": [[0, 9]]}, {}, r"\[0, 3\]"),
         ({"early_stopping": True, "validation_fraction": 1_500}, {}, "none of the 1,500 rows"),
+        ({}, {"X_val": "rows.parquet", "y_val": "y"}, "X_val must be a table in memory"),
         ({}, {"y_val": [1]}, "X_val was not provided"),
         ({"early_stopping": False}, {"X_val": [[1] * 4], "y_val": [1]}, "early_stopping is False"),
     ],

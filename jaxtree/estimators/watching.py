@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxtree.boost.rounds import Rounds
 from jaxtree.boost.sampling import spread_sample
 from jaxtree.boost.scores import Examples
 from jaxtree.boost.stopping import Measure, Stopping, Watched, as_array, finite
+from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Table
@@ -37,6 +39,8 @@ class Validation(NamedTuple):
     sample_weight: Any
 
     def is_given(self) -> bool:
+        if isinstance(self.X, str | PathLike | BinnedDataset):
+            raise ValueError("X_val must be a table in memory, and not a file or a BinnedDataset.")
         if self.X is not None and self.y is None:
             raise ValueError("X_val is provided, but y_val was not provided.")
         if self.X is None and (self.y is not None or self.sample_weight is not None):
