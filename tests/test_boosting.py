@@ -152,9 +152,9 @@ def test_short_warm_starts_on_new_rows_stop_where_a_long_one_would(validation_fr
 
 
 def test_a_last_score_that_agrees_by_chance_does_not_vouch_for_the_others():
-    model, X, y = problem("squared_error", warm_start=True, early_stopping=True, n_iter_no_change=4)
+    model, X, y = problem("squared_error", warm_start=True, early_stopping=True)
     model.set_params(scoring=lambda model, X, y: 6.0).fit(X, y)
-    model.set_params(scoring=lambda model, X, y: min(model.n_iter_, 6), max_iter=20)
+    model.set_params(scoring=lambda model, X, y: min(model.n_iter_, 6), max_iter=20, n_iter_no_change=4)
     assert model.fit(X, y).n_iter_ == 6 + 4
 
 
