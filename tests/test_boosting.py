@@ -84,6 +84,13 @@ def test_a_leaf_takes_the_quantile_of_its_rows(loss, quantile):
             assert_allclose(model.predict(X[own]), wanted)
 
 
+@pytest.mark.parametrize("weight", [0.1, 0.7])
+def test_equal_weights_leave_a_median_between_its_two_values(weight):
+    y = np.arange(100.0)
+    model = Regressor("absolute_error", max_iter=1).fit(np.zeros((100, 1)), y, np.full(100, weight))
+    assert model.predict([[0]]) == 49.5
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_weights_are_repeated_rows(loss):
     model, X, y = problem(loss, min_samples_leaf=1, max_iter=3)
@@ -132,6 +139,29 @@ def test_a_warm_start_on_new_rows_does_not_stall_against_the_old_scores(validati
     model, X, y = problem("squared_error", warm_start=True, **options)
     assert model.fit(X, y).set_params(max_iter=16).fit(X, 10 * y).n_iter_ == 16
     assert model.set_params(max_iter=30, tol=1e9).fit(X, 20 * y).n_iter_ == 16 + 3
+
+
+@pytest.mark.parametrize("scoring", ["loss", "neg_mean_squared_error"])
+@pytest.mark.parametrize("validation_fraction", [0.2, None])
+def test_short_warm_starts_on_new_rows_stop_where_a_long_one_would(validation_fraction, scoring, tmp_path):
+    options = {"early_stopping": True, "n_iter_no_change": 4, "validation_fraction": validation_fraction}
+    model, X, y = problem("squared_error", warm_start=True, scoring=scoring, **options)
+    model.fit(X, y).set_params(max_iter=7).fit(X, 10 * y).save(tmp_path / "model")
+    assert model.set_params(max_iter=16).fit(X, 10 * y).n_iter_ == 16
+    assert jaxtree.load(tmp_path / "model").set_params(max_iter=16, tol=1e9).fit(X, 10 * y).n_iter_ == 6 + 4
+
+
+def test_a_last_score_that_agrees_by_chance_does_not_vouch_for_the_others():
+    model, X, y = problem("squared_error", warm_start=True, early_stopping=True)
+    model.set_params(scoring=lambda model, X, y: 6.0).fit(X, y)
+    model.set_params(scoring=lambda model, X, y: min(model.n_iter_, 6), max_iter=20, n_iter_no_change=4)
+    assert model.fit(X, y).n_iter_ == 6 + 4
+
+
+def test_a_warm_start_that_begins_to_watch_shrinks_the_tolerance_for_small_units():
+    model, X, y = problem("squared_error", warm_start=True, n_iter_no_change=3)
+    model.fit(X, y * 1e-9).set_params(early_stopping=True, max_iter=16)
+    assert model.fit(X, y * 1e-9).n_iter_ == 16
 
 
 def wave(scale, n_rows=2_000):
@@ -381,6 +411,7 @@ def test_threads_change_no_bit(loss):
         ({"monotonic_cst": [1, 0, 0, 0], "categorical_features": [0]}, {}, "'x0' is one"),
         ({"interaction_cst": [[0, 9]]}, {}, r"\[0, 3\]"),
         ({"early_stopping": True, "validation_fraction": 1_500}, {}, "none of the 1,500 rows"),
+        ({}, {"X_val": "rows.parquet", "y_val": "y"}, "X_val must be a table in memory"),
         ({}, {"y_val": [1]}, "X_val was not provided"),
         ({"early_stopping": False}, {"X_val": [[1] * 4], "y_val": [1]}, "early_stopping is False"),
     ],

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxtree.boost.rounds import Rounds
 from jaxtree.boost.sampling import spread_sample
 from jaxtree.boost.scores import Examples
 from jaxtree.boost.stopping import Measure, Stopping, Watched, as_array, finite
+from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
 from jaxtree.data.schema import Schema
 from jaxtree.data.tables import Table
@@ -37,6 +39,8 @@ class Validation(NamedTuple):
     sample_weight: Any
 
     def is_given(self) -> bool:
+        if isinstance(self.X, str | PathLike | BinnedDataset):
+            raise ValueError("X_val must be a table in memory, and not a file or a BinnedDataset.")
         if self.X is not None and self.y is None:
             raise ValueError("X_val is provided, but y_val was not provided.")
         if self.X is None and (self.y is not None or self.sample_weight is not None):
@@ -76,7 +80,9 @@ class Watcher:
         stopping = Stopping(on_training, on_validation, by_loss, model.n_iter_no_change, model.tol)
         if earlier:
             rounds.note_loss()
-            stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_)
+            # The rounds know the training loss only from now on.
+            again = on_validation or (measure(rounds, *self._training_rows()) if by_loss else on_training)
+            stopping.resume(earlier.train_score_, earlier.validation_score_, earlier.n_iter_, again)
         return stopping
 
     def _read(self, given: Validation) -> tuple[Table, Examples]:
@@ -93,13 +99,17 @@ class Watcher:
                 f"validation_fraction={fraction} leaves none of the {n_rows:,} rows to train on, or none to validate "
                 "on. Change it, or set early_stopping=False."
             )
-        held = self._source(rows), self.examples.take(rows)
+        held = self._take(rows)
         self.examples = self.examples.without(rows)
         return held
 
     def _training_sample(self) -> tuple[Table, Examples]:
-        is_large = self._n_counted() > SCORED_ROWS
-        rows = self._spread(SCORED_ROWS) if is_large else np.flatnonzero(self.examples.counts)
+        return self._take(self._spread(SCORED_ROWS)) if self._n_counted() > SCORED_ROWS else self._training_rows()
+
+    def _training_rows(self) -> tuple[Table, Examples]:
+        return self._take(np.flatnonzero(self.examples.counts))
+
+    def _take(self, rows: np.ndarray) -> tuple[Table, Examples]:
         return self._source(rows), self.examples.take(rows)
 
     def _n_counted(self) -> int:
@@ -107,7 +117,8 @@ class Watcher:
 
     def _spread(self, size: int) -> np.ndarray:
         labels = self.examples.target if self._model._is_classifier else None
-        return spread_sample(self.examples.counts, labels, size, self._model.seed_, self._data.processes)
+        processes = self._data.processes
+        return spread_sample(self.examples.counts, labels, size, self._model._seed(processes), processes)
 
     def _watch(self, table: Table, examples: Examples) -> Watched:
         return Watched(self._loss, table, examples, self._model.baseline_, self._workers, self._data.processes)
