@@ -104,7 +104,7 @@ class DeviceRounds(Rounds):
         capacity = growth.capacity._replace(categories=n_categories and size_class(n_categories, 16, 2) * n_nodes // 2)
         if capacity._replace(entries=0).n_bytes(self._newton) * self._plan.loss.n_scores > ROUND_BYTES:
             return None
-        return Setting(growth._replace(capacity=capacity), self._plan.loss, self._may_be_coarse)
+        return Setting(growth._replace(capacity=capacity), self._plan.loss)
 
     def _run(self, program: Program, *arguments: Any) -> Any:
         return program(self._setting, *arguments, on=self._xla.sharding.target, hasty=self._xla.is_hasty)

@@ -6,7 +6,7 @@ Maxima are taken of `magnitude`s, which are integers, and among which NaN is the
 
 from typing import Any, NamedTuple
 
-from jaxtree.portable import as_float, bits_float, clip, float_bits, maximum, minimum, portable
+from jaxtree.portable import as_float, bits_float, clip, float_bits, maximum, minimum, portable, where
 from jaxtree.split.objectives import Newton
 from jaxtree.split.scales import FINE_BITS, SUM_BITS, Scale, remainder, scale_to
 
@@ -14,6 +14,7 @@ LEAST_HESSIAN_BITS = 5
 MOST_ROWS = 2 ** ((63 - LEAST_HESSIAN_BITS) // 2) - 1
 TOO_LARGE = (1023 + 1000) << 52  # the magnitude of 2^1000, beyond which a scale would not be a normal number
 TINY_HESSIAN = 2.0**-900
+WORD_ROWS = 1 << 13  # a smaller table would gain no speed from fewer bits
 COARSE_UNITS = 64  # a leaf whose rows average fewer may be out by 1% through their rounding
 
 
@@ -26,10 +27,12 @@ class Shrinkage(NamedTuple):
     largest_value: Any
 
 
-def newton_for(n_rows: int, l2: float) -> Newton:
+def newton_for(n_rows: int, l2: float, hessian_bits: int | None) -> Newton:
+    """`hessian_bits`, if given, are enough for the loss, and so are those that they leave a gradient in a word."""
     if n_rows > MOST_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, and a booster takes up to {MOST_ROWS:,}. Fit it on a sample of them.")
-    return Newton.for_rows(n_rows, l2)
+    newton = Newton.for_rows(n_rows, l2)
+    return newton if hessian_bits is None or n_rows < WORD_ROWS else newton.in_words(hessian_bits)
 
 
 @portable
@@ -58,9 +61,11 @@ def newton_remainders(gradient: Any, hessian: Any, mass: Any, moment: Any, scale
 
 
 @portable
-def is_coarse(rows: Any, mass: Any, moment: Any, count_bits: Any) -> Any:
-    """Whether a node's sums need their remainders."""
-    return minimum(mass >> count_bits, abs(moment)) < COARSE_UNITS * rows
+def is_coarse(rows: Any, mass: Any, moment: Any, count_bits: Any, usual_step: Any, has_unit_hessians: Any) -> Any:
+    """Whether a node's sums need their remainders. A step below `usual_step` may have the error that one would."""
+    hessian = as_float(mass >> count_bits)
+    descent = maximum(as_float(abs(moment)), usual_step * hessian)
+    return where(has_unit_hessians, descent, minimum(hessian, descent)) < COARSE_UNITS * rows
 
 
 @portable

@@ -77,10 +77,11 @@ class Gradients(RawScores):
         add_remainders = passes.remainders_pass(self.loss.derivatives)
 
         def of_share(rows: slice) -> np.ndarray:
-            fine = np.zeros((n_nodes, 2), np.int64)
-            weight = part(self.weight, rows)
-            add_remainders(first[rows], second[rows], parameter, weight, leaf[rows], *units, self.amounts[rows], fine)
-            return fine
+            fine = np.zeros((1 + n_nodes, 2), np.int64)
+            spare = np.empty((2, passes.BLOCK_ROWS), np.int64)
+            inputs = first[rows], second[rows], parameter, part(self.weight, rows)
+            add_remainders(*inputs, leaf[rows], *units, self.amounts[rows], spare, fine)
+            return fine[1:]
 
         return np.sum(self.processes.gather(np.sum(self.map(of_share), axis=0)), axis=0)
 

@@ -10,10 +10,12 @@ import numpy as np
 from jaxtree.boost import formulas, passes
 from jaxtree.boost.passes import Formula
 from jaxtree.ensemble import Link
+from jaxtree.split.objectives import UNIT_HESSIAN_BITS
 
 # Of a leaf, where a score is a logarithm. A Newton step trusts a parabola that holds only nearby, and in a leaf of
 # rare positives it overshoots by thousands, from which later rounds do not recover.
 LARGEST_LOG_VALUE = 2.0
+CLASS_HESSIAN_BITS = 15  # which leave as many for a gradient
 
 
 class Operands(NamedTuple):
@@ -36,6 +38,21 @@ class Loss(ABC):
     @property
     def largest_value(self) -> float:
         return math.inf if self.link is Link.IDENTITY else LARGEST_LOG_VALUE
+
+    @property
+    def usual_step(self) -> float:
+        """The size of a Newton step, where that does not depend on the target's units; otherwise 0."""
+        return float(self.link is not Link.IDENTITY)
+
+    @property
+    def hessian_bits(self) -> int | None:
+        """That are enough to search with on rows of equal weight, or None for as many as can be had.
+
+        A class is never an outlier, so its gradients need no great range.
+        """
+        if self.derivatives in (formulas.squared_derivatives, formulas.pinball_derivatives):
+            return UNIT_HESSIAN_BITS
+        return CLASS_HESSIAN_BITS if self.link in (Link.SIGMOID, Link.SOFTMAX) else None
 
     @abstractmethod
     def fill_losses(self, target: np.ndarray, scores: np.ndarray, rows: slice, losses: np.ndarray) -> None: ...

@@ -86,17 +86,27 @@ def remainders_pass(derivatives: Formula) -> Any:
     @kernel
     def add_remainders(
         target: np.ndarray, scores: np.ndarray, parameter: float, weight: Weight, leaf: np.ndarray,
-        weight_scale: float, target_scale: float, count_bits: int, amounts: np.ndarray, fine: np.ndarray,
+        weight_scale: float, target_scale: float, count_bits: int, amounts: np.ndarray, spare: np.ndarray,
+        fine: np.ndarray,
     ) -> None:  # fmt: skip
+        """`spare` is [2, BLOCK_ROWS], and `fine` begins with a row for NO_LEAF."""
         scale = Scale(weight_scale, 0.0, target_scale)
-        for row in range(len(scores)):
-            if leaf[row] >= 0:
+        pairs = pointer(amounts, 0)
+        sums = pointer(fine, 2)
+        for start in range(0, len(scores), BLOCK_ROWS):
+            stop = min(start + BLOCK_ROWS, len(scores))
+            lost_mass = pointer(spare[0], -start)
+            lost_moment = pointer(spare[1], -start)
+            for row in range(np.uint64(start), np.uint64(stop)):
                 gradient, hessian = derivatives(target[row], scores[row], parameter)
                 gradient = weighted(gradient, weight, row)
                 hessian = weighted(hessian, weight, row)
-                lost = newton_remainders(gradient, hessian, amounts[row, 0], amounts[row, 1], scale, count_bits)
-                fine[leaf[row], 0] += lost[0]
-                fine[leaf[row], 1] += lost[1]
+                mass = pairs[2 * as_int(row)]
+                moment = pairs[2 * as_int(row) + 1]
+                lost_mass[row], lost_moment[row] = newton_remainders(gradient, hessian, mass, moment, scale, count_bits)
+            for row in range(np.uint64(start), np.uint64(stop)):
+                sums[2 * leaf[row]] += lost_mass[row]
+                sums[2 * leaf[row] + 1] += lost_moment[row]
 
     return add_remainders
 
@@ -197,10 +207,10 @@ def scales_for(gradient: int, hessian: int, gradient_bits: int, hessian_bits: in
 
 
 @kernel
-def has_coarse_leaf(n_branches: np.ndarray, rows: np.ndarray, sums: np.ndarray, count_bits: int) -> bool:
+def has_coarse_leaf(n_branches: np.ndarray, rows: np.ndarray, sums: np.ndarray, terms: tuple[int, float, bool]) -> bool:
     found = False
     for node in range(len(rows)):
-        found |= n_branches[node] == 0 and is_coarse(rows[node], sums[node, 0], sums[node, 1], count_bits)
+        found |= n_branches[node] == 0 and is_coarse(rows[node], sums[node, 0], sums[node, 1], *terms)
     return found
 
 

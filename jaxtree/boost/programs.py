@@ -30,7 +30,6 @@ from jaxtree.split.scales import Scale
 class Setting(NamedTuple):
     growth: Plan
     loss: Loss
-    may_be_coarse: bool
 
     @property
     def newton(self) -> Newton:
@@ -137,8 +136,6 @@ def _remainders(setting: Setting, tree: DeviceTree, leaf: Array, rows: tuple[Arr
     """[nodes, 2]: their sums if any leaf is coarse, and otherwise zeros."""
     totals, count_bits = tree.totals, setting.newton.count_bits
     none = jnp.zeros_like(totals.sums)
-    if not setting.may_be_coarse:
-        return none
 
     def summed() -> Array:
         gradient, hessian, mass, moment = rows
@@ -146,7 +143,8 @@ def _remainders(setting: Setting, tree: DeviceTree, leaf: Array, rows: tuple[Arr
         return setting.combined(jax.ops.segment_sum(lost, leaf, len(none), mode="drop"))
 
     is_leaf = (tree.tests.n_branches == 0) & (jnp.arange(len(none)) < tree.n_nodes)
-    is_coarse = fixed_point.is_coarse(totals.rows, totals.sums[:, 0], totals.sums[:, 1], count_bits)
+    terms = count_bits, setting.loss.usual_step * scale.target_scale, setting.newton.has_unit_hessians
+    is_coarse = fixed_point.is_coarse(totals.rows, totals.sums[:, 0], totals.sums[:, 1], *terms)
     return lax.cond((is_leaf & is_coarse).any(), summed, lambda: none)
 
 

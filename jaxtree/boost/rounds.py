@@ -15,7 +15,6 @@ from jaxtree.boost.quantiles import node_quantiles
 from jaxtree.boost.replay import RowSource
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
-from jaxtree.ensemble import Link
 from jaxtree.grow.assemble import assemble_all
 from jaxtree.grow.settings import make_task
 from jaxtree.hashing import mix
@@ -30,7 +29,6 @@ from jaxtree.split.policy import Policy
 from jaxtree.split.scales import Scale
 from jaxtree.tree import Tree
 
-AMPLE_BITS = 14  # of the lightest row's largest hessian, under log loss
 PENDING_TREES = 128  # that are assembled together
 
 
@@ -52,7 +50,8 @@ class Rounds:
         self._plan = plan
         self._data = data
         self._workers = workers
-        self._newton = newton_for(data.total_rows, plan.l2)
+        has_weights = any(data.processes.gather(examples.has_weights))
+        self._newton = newton_for(data.total_rows, plan.l2, None if has_weights else plan.loss.hessian_bits)
         self._rows = Gradients(plan.loss, examples, self._newton, workers, data.processes)
         self._task = make_task(data, self._newton, plan.policy, self._rows.amounts)
         self._engine = engine_for(data, placement)
@@ -60,7 +59,6 @@ class Rounds:
         self._shrinkage = Shrinkage(plan.learning_rate, plan.l2, least_hessian, plan.loss.largest_value)
         self._counts = None if examples.weight is None or examples.weight.all() else examples.weight > 0
         self._counted = None if self._counts is None else np.flatnonzero(self._counts).astype(np.uint32)
-        self._may_be_coarse = not self._has_ample_bits()
         self.count = 0
         self._losses: dict[int, Any] = {}
         self._trees: list[Tree] = []
@@ -172,9 +170,8 @@ class Rounds:
 
     def _fill_steps(self, index: int, grown: Grown, leaf: np.ndarray, scale: Scale, values: np.ndarray) -> None:
         totals, count_bits = grown.totals, self._newton.count_bits
-        if self._may_be_coarse and passes.has_coarse_leaf(
-            grown.splits.n_branches, totals.rows, totals.sums, count_bits
-        ):
+        terms = count_bits, self._plan.loss.usual_step * scale.target_scale, self._newton.has_unit_hessians
+        if passes.has_coarse_leaf(grown.splits.n_branches, totals.rows, totals.sums, terms):
             fine = self._rows.remainders(index, leaf, len(values))
         else:
             fine = np.zeros((len(values), 2), np.int64)
@@ -183,17 +180,6 @@ class Rounds:
         bounds[:, 1] = totals.ceiling
         units = scale.weight_scale, scale.target_scale, count_bits
         passes.fill_values(totals.sums, fine, bounds, *units, tuple(self._shrinkage), values)
-
-    def _has_ample_bits(self) -> bool:
-        """Log loss has small hessians only where it is all but certain, and there a shorter step does no harm."""
-        loss, weight = self._plan.loss, self._rows.weight
-        if not isinstance(loss, Pointwise | Softmax) or loss.link not in (Link.SIGMOID, Link.SOFTMAX):
-            return False
-        lightest = heaviest = 1.0
-        if weight is not None and self._rows.examples.has_weights:
-            lightest = min(self._data.processes.gather(weight.min(where=weight > 0, initial=np.inf)))
-            heaviest = max(self._data.processes.gather(weight.max()))
-        return bool(lightest / heaviest * 2.0**self._newton.hessian_bits >= 2.0**AMPLE_BITS)
 
     def _require_curvature(self) -> None:
         self._rows.begin_round()

@@ -22,7 +22,7 @@ A subset of many categories is charged by the node's *chance*: what one free par
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, ClassVar, NamedTuple
 
@@ -34,6 +34,8 @@ from jaxtree.split import gains
 from jaxtree.split.criteria import ENTROPY, POISSON, SQUARED_ERROR, Criterion
 from jaxtree.split.scales import FINE_BITS, SUM_BITS
 
+WORD_COUNT_BITS = 11
+UNIT_HESSIAN_BITS = 1  # at which a hessian of 1 is scaled to 1
 RANK_BITS = 11  # Ranks has at most 2 to this power
 
 
@@ -126,6 +128,8 @@ class Newton:
     """
 
     count_bits: int  # the low bits of a mass count rows, so that two channels do for three sums
+    hessian_bits: int  # every hessian × weight_scale is at most 2 to this power
+    gradient_bits: int  # and likewise every |gradient| × weight_scale × target_scale
     l2: float = 0.0
 
     weighting: ClassVar = Weighting.EQUAL
@@ -135,23 +139,44 @@ class Newton:
 
     @classmethod
     def for_rows(cls, n_rows: int, l2: float) -> "Newton":
-        return cls(n_rows.bit_length(), l2)
+        """With as many bits as the sums of so many rows leave."""
+        count_bits = n_rows.bit_length()
+        return cls(count_bits, 63 - 2 * count_bits, SUM_BITS - count_bits, l2)
+
+    def in_words(self, hessian_bits: int) -> "Newton":
+        """With no more bits than fit in a word."""
+        gradient_bits = min(self.gradient_bits, 63 - WORD_COUNT_BITS - _moment_shift(hessian_bits))
+        return replace(self, hessian_bits=min(self.hessian_bits, hessian_bits), gradient_bits=gradient_bits)
 
     @property
-    def hessian_bits(self) -> int:
-        """Every hessian × weight_scale must be at most 2 to this power."""
-        return 63 - 2 * self.count_bits
+    def has_unit_hessians(self) -> bool:
+        return self.hessian_bits == UNIT_HESSIAN_BITS
 
     @property
-    def gradient_bits(self) -> int:
-        """Likewise for every |gradient| × weight_scale × target_scale."""
-        return SUM_BITS - self.count_bits
+    def square_scale(self) -> float:
+        """Of squared moments."""
+        return 2.0 ** (SUM_BITS - self.count_bits - 2 * self.gradient_bits)
+
+    @property
+    def moment_shift(self) -> int:
+        """Where the moment begins in a word."""
+        return _moment_shift(self.hessian_bits)
+
+    @property
+    def fits_in_words(self) -> bool:
+        """Whether one int64, a *word*, can hold the count, hessian and moment of fewer than 2^WORD_COUNT_BITS rows."""
+        return self.count_bits >= WORD_COUNT_BITS and self.moment_shift + self.gradient_bits + WORD_COUNT_BITS <= 63
 
     def summarise(self, totals: Totals) -> Summary:
         hessian = as_float(totals.sums[:, 0] >> self.count_bits)
         step = totals.sums[:, 1] / (hessian + self.l2 * totals.weight_scale)
         output = step.clip(totals.floor, totals.ceiling) / totals.target_scale
         return Summary(hessian / totals.weight_scale, output[:, None], None)
+
+
+def _moment_shift(hessian_bits: int) -> int:
+    """Hessians that are all 1 need no place in a word, since they add up to the count."""
+    return WORD_COUNT_BITS + (0 if hessian_bits == UNIT_HESSIAN_BITS else hessian_bits + WORD_COUNT_BITS)
 
 
 @dataclass(frozen=True)
@@ -247,13 +272,13 @@ def newton_amounts(gradient: Any, hessian: Any, scale: Any, count_bits: Any) -> 
 
 
 @portable
-def newton_square(moment: Any, count_bits: Any) -> Any:
-    """A row's squared moment, scaled down so that their sum fits."""
-    return as_int(as_float(moment) * as_float(moment) / as_float(1 << (SUM_BITS - count_bits)))
+def newton_square(moment: Any, square_scale: Any) -> Any:
+    """A row's squared moment, scaled so that their sum fits."""
+    return as_int(as_float(moment) * as_float(moment) * square_scale)
 
 
 @portable
-def newton_chance(squares: Any, rows: Any, hessian: Any, descent: Any, count_bits: Any) -> Any:
+def newton_chance(squares: Any, rows: Any, hessian: Any, descent: Any, square_scale: Any) -> Any:
     """The gradients' sum of squares about their mean, for each unit of hessian."""
-    about_zero = squares * as_float(1 << (SUM_BITS - count_bits))
+    about_zero = squares / square_scale
     return maximum(about_zero - descent * descent / rows, 0.0) / hessian

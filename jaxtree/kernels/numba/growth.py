@@ -118,6 +118,8 @@ def advance_best_first(work: Workspace) -> int:
         node = item(work.stack, _pop(work))
         work.n_leaves += node.n_branches - 1
         first, rows = work.n_open, node.rows
+        if work.n_leaves >= work.rules.limits.max_leaves:
+            free_histogram(work.team, node)  # so that its children, which are never searched, get none
         if work.n_leaves <= work.rules.limits.max_leaves:
             call(work.steps.divide, work, node)
     if work.n_leaves >= work.rules.limits.max_leaves:

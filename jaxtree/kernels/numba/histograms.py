@@ -11,6 +11,7 @@ from jaxtree.kernels.numba.structs import address_of, call, step
 from jaxtree.kernels.numba.team import claim, enter, leave, share
 
 AHEAD = 48  # entries
+WORD_HISTOGRAMS = 2  # times the rows that make a histogram pay, make it pay to go through words
 PIECE_CELLS = 1 << 17  # and no fewer than the histogram has sums, which a thread that helps must clear and add
 
 
@@ -77,13 +78,17 @@ def _piece_length(work: Workspace) -> int:
 @helper
 def _add_pieces(work: Workspace, owner: Workspace, node: Open, piece: int, histogram: int, sign: int) -> None:
     length = _piece_length(work)
+    in_words = work.steps.add_words != 0 and node.rows >= WORD_HISTOGRAMS * work.team.histogram_rows
+    narrow_adder = work.steps.add_words if in_words else work.steps.add_narrow
     while piece >= 0:
         low = node.start + piece * length
         high = min(low + length, node.start + node.rows)
-        for adder in (work.steps.add_narrow, work.steps.add_wide, work.steps.add_sparse):
+        for adder in (narrow_adder, work.steps.add_wide, work.steps.add_sparse):
             if adder:
                 call(adder, work, node, low, high, histogram, sign)
         piece = claim(owner.board)
+    if in_words:
+        call(work.steps.empty_words, work, histogram, sign, -1)
 
 
 @helper

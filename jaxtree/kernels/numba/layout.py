@@ -57,6 +57,7 @@ class Layout:
         )
         narrow_bin = bins.start[:-1][packed.storage == NARROW].astype(np.uint32)
         self._holder.fill(self.table.bundles, count=len(narrow_bin), by_row=packed.by_row, first_bin=narrow_bin)
+        self._holder.fill(self.table.bundles, n_codes=self.bundle_widths)
         if self.has_steps:
             self._holder.fill(self.table, step_place=packed.step_place, steps=packed.steps)
         if WIDE in self.storages:
@@ -90,7 +91,7 @@ class Layout:
         by_row = aligned(by_column.shape[::-1], np.uint8)
         to_rows(by_column, 0, by_row)
         self.bundle_widths = np.array([bundle.bins.shape[1] for bundle in bundles])
-        self._holder.fill(self.table.bundles, count=len(bundles), by_row=by_row)
+        self._holder.fill(self.table.bundles, count=len(bundles), by_row=by_row, n_codes=self.bundle_widths)
         self._link(bundles)
         if (self.packed.storage[bundles[0].features] == SPARSE).any():
             self.summed = self.storages - {SPARSE} | {NARROW}

@@ -199,7 +199,9 @@ def newton_scorer(has_bounds: bool) -> Step:
         rows_mask = (1 << bits) - 1
         tile.cost = cost = _newton_term(hessian, as_float(descent), *shrinking)
         if work.rules.is_charged:
-            tile.chance = newton_chance(node.totals.squares, node.rows, hessian, as_float(descent), bits)
+            tile.chance = newton_chance(
+                node.totals.squares, node.rows, hessian, as_float(descent), work.rules.square_scale
+            )
         each = cost / count if is_one_sided else cost
         for at in range(count):
             left = as_float(masses[at] >> bits)

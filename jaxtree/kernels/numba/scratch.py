@@ -15,6 +15,7 @@ from jaxtree.kernels.numba.state import CHUNK, GROUP, HELD_ADDENDS, PIECE
 from jaxtree.kernels.numba.tallies import COLUMN_START
 from jaxtree.kernels.numba.team import LINE
 from jaxtree.kernels.numba.user import ARGUMENTS, MANY
+from jaxtree.kernels.numba.words import STRIDE
 from jaxtree.runtime.memory import aligned
 from jaxtree.split.candidates import EXHAUSTIVE_CATEGORIES, ORDERED, ORDERINGS
 
@@ -70,6 +71,10 @@ def make_scratch(
     )
     if shares_histograms:
         holder.fill(scratch, histogram=aligned((histogram_size,), sum_type))
+    if linking.has_words(task, layout):
+        words = aligned((len(layout.bundle_widths) * STRIDE,), np.int64)
+        words[:] = 0
+        holder.fill(scratch, words=words)
     if layout.has_steps:
         holder.fill(scratch, chosen=np.empty(layout.n_rows, np.uint32), codes=np.empty(layout.n_rows, np.uint16))
     if is_nominal.any():

@@ -29,6 +29,7 @@ class Bundles(Struct):
 
     count = INT
     by_row = to(np.uint8)
+    n_codes = to(np.int64)
     first_bin = to(np.uint32)  # of each in a histogram. A bundle of several features has bins after all of theirs.
 
     n_links = INT  # between such a bin and one of a feature's that it stands for
@@ -108,6 +109,8 @@ class Rules(Struct):
     n_channels = INT
     counts_rows = INT
     count_bits = INT  # 0 unless the objective is Newton
+    moment_shift = INT  # these three are Newton's
+    square_scale = FLOAT
     l2 = FLOAT
     in_spans = INT  # gains are in the square of the node's span
     is_charged = INT  # some feature is
@@ -246,6 +249,7 @@ class Scratch(Struct):
     occupied = to(np.uint32)
     group = to(np.int64)
     histogram = ADDRESS  # this thread's part of another's node
+    words = to(np.int64)  # by bin; see words.py
 
     sparse_sums = ADDRESS  # a histogram of the sparse columns, for a node that keeps none
     sparse_marks = to(np.uint8)
@@ -343,6 +347,8 @@ class StepAddresses(Struct):
     accumulate = ADDRESS
     subtract = ADDRESS
     add_narrow = ADDRESS
+    add_words = ADDRESS
+    empty_words = ADDRESS
     add_wide = ADDRESS
     add_sparse = ADDRESS
     tally_sparse = ADDRESS

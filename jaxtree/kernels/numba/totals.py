@@ -4,7 +4,8 @@ import numpy as np
 
 from jaxtree.kernels.numba import several
 from jaxtree.kernels.numba.entries import Cargo, addend, cargo_of, carries
-from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
+from jaxtree.kernels.numba.histograms import AHEAD
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.ordering import extremes_of
 from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, LABEL, TARGET, WEIGHT, Open, Workspace
@@ -165,11 +166,13 @@ def _add_targets(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[in
 @helper
 def _add_amounts(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[int, int, int]:
     masses = moments = squares = 0
-    count_bits, is_charged = work.rules.count_bits, work.rules.is_charged
+    square_scale, is_charged = work.rules.square_scale, work.rules.is_charged
     for entry in range(low, high):
+        # This also keeps the compiler from vectors, whose gathers are slower than plain loads.
+        prefetch(pointer(cargo.amounts, 2 * int64(cargo.row[min(entry + AHEAD, high - 1)])))
         amounts = addend(work, cargo, entry, 1)
         masses += amounts.mass
         moments += amounts.moment
         if is_charged:
-            squares += newton_square(amounts.moment, count_bits)
+            squares += newton_square(amounts.moment, square_scale)
     return masses, moments, squares

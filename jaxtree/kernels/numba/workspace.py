@@ -114,7 +114,8 @@ class Workspaces:
             subtracts_squares=is_charged and isinstance(objective, Newton),
         )
         if isinstance(objective, Newton):
-            self._holder.fill(rules, count_bits=objective.count_bits, l2=objective.l2)
+            names = "count_bits", "moment_shift", "square_scale", "l2"
+            self._holder.fill(rules, **{name: getattr(objective, name) for name in names})
         if isinstance(objective, Ranks):
             self._holder.fill(rules, rank_shift=objective.rank_shift, is_bounded=not is_real)
         if isinstance(objective, Means):  # whose cost is too rough to bound a gain

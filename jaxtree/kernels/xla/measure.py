@@ -129,7 +129,7 @@ def _chance(objective: Objective, totals: Totals, context: Context, weight_squar
     if isinstance(objective, Newton):
         hessian = scores.weight_of(objective, totals.sums).astype(float)
         return newton_chance(
-            totals.squares, totals.rows, hessian, totals.sums[:, 1].astype(float), objective.count_bits
+            totals.squares, totals.rows, hessian, totals.sums[:, 1].astype(float), objective.square_scale
         )
     share = 1 / totals.rows.astype(float)
     if objective.weighting is Weighting.REAL:
@@ -185,7 +185,7 @@ def _sums(work: Work, ranges: Ranges, scale: Scale | None, heaviest: Any) -> tup
             square = work.exact_amounts(entries, scale)[2]
             found["squares"] = (square * (1 / objective.n_columns)).astype(jnp.int64).sum(0)
         if work.plan.is_charged and isinstance(objective, Newton):
-            found["squares"] = newton_square(work.target(entries)[..., 1], objective.count_bits)
+            found["squares"] = newton_square(work.target(entries)[..., 1], objective.square_scale)
         if work.plan.is_charged and objective.weighting is Weighting.REAL:
             found["weight_squares"] = weight_square(entries.weight, heaviest)
         return found
