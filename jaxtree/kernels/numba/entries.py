@@ -8,7 +8,7 @@ from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, compress, int64,
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, HELD_ADDENDS, LABEL, TARGET, WEIGHT, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, like, step, variant_of
-from jaxtree.kernels.numba.team import claim, entries_of
+from jaxtree.kernels.numba.team import claim_near, entries_of
 from jaxtree.portable import as_int
 from jaxtree.split.scales import to_fixed_point, whole_mass
 
@@ -152,7 +152,7 @@ def load(work: Workspace, owner: Workspace, root: Open, _: int) -> int:
     """The root's entries, from the sample."""
     given = work.sample
     cargo = cargo_of(work, root)
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     while piece >= 0:
         low, high = entries_of(root, piece)
         _fill(cargo.row, given.row, low, high, 1)
@@ -164,7 +164,7 @@ def load(work: Workspace, owner: Workspace, root: Open, _: int) -> int:
             _gather(cargo.label, given.label, given.row, low, high)
         if carries(work, TARGET):
             _gather(cargo.target, given.target, given.row, low, high)
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     return 0
 
 

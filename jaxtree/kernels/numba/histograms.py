@@ -8,7 +8,7 @@ from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer, 
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, COLUMNS, TWO_CHANNELS, Open, Workspace
 from jaxtree.kernels.numba.structs import address_of, call, step
-from jaxtree.kernels.numba.team import claim, enter, leave, share
+from jaxtree.kernels.numba.team import claim_near, enter, leave, share
 
 AHEAD = 48  # entries
 WORD_HISTOGRAMS = 2  # times the rows that make a histogram pay, make it pay to go through words
@@ -55,7 +55,7 @@ def accumulate(work: Workspace, owner: Workspace, node: Open, signed_histogram: 
     """The owner adds to the histogram itself. A guest adds to one of its own, and then that to the owner's."""
     sign = 1 if signed_histogram > 0 else -1
     histogram = sign * signed_histogram
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     if address_of(work) == address_of(owner):
         enter(owner)
         _add_pieces(work, owner, node, piece, histogram, sign)
@@ -86,7 +86,7 @@ def _add_pieces(work: Workspace, owner: Workspace, node: Open, piece: int, histo
         for adder in (narrow_adder, work.steps.add_wide, work.steps.add_sparse):
             if adder:
                 call(adder, work, node, low, high, histogram, sign)
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     if in_words:
         call(work.steps.empty_words, work, histogram, sign, -1)
 

@@ -9,7 +9,7 @@ from jaxtree.kernels.numba.intrinsics import CAN_COMPRESS, MARKS, Pointer, count
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import CHUNK, PIECE, Node, Open, Workspace
 from jaxtree.kernels.numba.structs import call, item, step
-from jaxtree.kernels.numba.team import claim, enter, entries_of, leave, share_entries
+from jaxtree.kernels.numba.team import claim_near, enter, entries_of, leave, share_entries
 from jaxtree.kernels.numba.tiles import C45
 from jaxtree.split.candidates import MISSING_ALONE, MISSING_LEFT
 
@@ -62,7 +62,7 @@ def classify(work: Workspace, owner: Workspace, node: Open, last_bin: int) -> in
     missing_branch = SPREAD if work.rules.choice == C45 else int64(kept.side != MISSING_LEFT)
     has_steps = work.table.has_steps[kept.feature] and kept.side != MISSING_ALONE
     n_near = min(1 if node.is_code else 2, missing - last_bin) if has_steps else 0
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     while piece >= 0:
         low, high = entries_of(node, piece)
         on_left = 0
@@ -80,7 +80,7 @@ def classify(work: Workspace, owner: Workspace, node: Open, last_bin: int) -> in
         enter(owner)
         owner.search.above = min(owner.search.above, above)
         leave(owner)
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     return 0
 
 
@@ -134,7 +134,7 @@ def place_child(node: Open, child: Open, offset: int, rows: int) -> None:
 def move(work: Workspace, owner: Workspace, node: Open, n_left: int) -> int:
     cargo = cargo_of(work, node)
     branches = pointer(branches_of(work, node), -node.start)
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     while piece >= 0:
         low, high = entries_of(node, piece)
         left = node.twin + owner.search.on_left[piece]
@@ -151,5 +151,5 @@ def move(work: Workspace, owner: Workspace, node: Open, n_left: int) -> int:
             carry(work, cargo, entry, left + ((right - left) & -side))
             left += 1 - side
             right += side
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     return 0

@@ -292,7 +292,9 @@ class Board(Struct):
     argument = INT
     n_pieces = INT
     is_shared = INT
-    next_piece = to(np.int64)  # these four are atomic
+    stamp = INT  # another for each pass
+    stamps = to(np.int64)  # by piece: that of the last pass in which it was taken. This and the rest are atomic.
+    next_piece = to(np.int64)
     is_open = to(np.int64)
     guests = to(np.int64)
     lock = to(np.int64)
@@ -392,6 +394,8 @@ class Workspace(Struct):
     tree = embedded(Growing)
     team = embedded(Team)
 
+    thread = INT
+    next_piece = INT  # where it looks first on a board
     board = embedded(Board)
     tile = embedded(Tile)
     scratch = embedded(Scratch)

@@ -54,6 +54,8 @@ def share(work: Workspace, step: int, node: Open, argument: int, n_pieces: int, 
     board.step = step
     board.node = node
     board.argument = argument
+    board.stamp += 1
+    _go_home(work, board)
     atomic_swap(board.is_open, 1)
     call(step, work, work, node, argument)
     atomic_swap(board.is_open, 0)
@@ -76,6 +78,28 @@ def claim(board: Board) -> int:
         piece = board.next_piece[0]
         board.next_piece[0] = piece + 1
     return piece if piece < board.n_pieces else -1
+
+
+@helper
+def claim_near(work: Workspace, owner: Workspace) -> int:
+    """Likewise, but the first that is free from this thread's part of the pass on.
+
+    So a thread meets much the same rows in each pass, and finds them in its own cache.
+    """
+    board = owner.board
+    piece = claim(board)
+    if piece < 0 or not board.is_shared:
+        return piece
+    piece = work.next_piece
+    while atomic_swap(pointer(board.stamps, piece), board.stamp) == board.stamp:
+        piece = (piece + 1) % board.n_pieces
+    work.next_piece = (piece + 1) % board.n_pieces
+    return piece
+
+
+@helper
+def _go_home(work: Workspace, board: Board) -> None:
+    work.next_piece = work.thread * board.n_pieces // work.team.n_threads
 
 
 @helper
@@ -108,6 +132,7 @@ def visit(work: Workspace, thread: int) -> bool:
     # The owner waits for its guests only after closing, so the step is ours to join if the board is open still.
     has_work = atomic_read(is_open) != 0 and atomic_read(board.next_piece) < board.n_pieces
     if has_work:
+        _go_home(work, board)
         call(board.step, work, owner, board.node, board.argument)
     atomic_add(board.guests, -1)
     return has_work

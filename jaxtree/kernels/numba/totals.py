@@ -10,7 +10,7 @@ from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.ordering import extremes_of
 from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, LABEL, TARGET, WEIGHT, Open, Workspace
 from jaxtree.kernels.numba.structs import copy, item, step
-from jaxtree.kernels.numba.team import claim, enter, entries_of, leave, share_entries
+from jaxtree.kernels.numba.team import claim_near, enter, entries_of, leave, share_entries
 from jaxtree.portable import as_float, as_int
 from jaxtree.split.objectives import moments, newton_square, unit_of
 from jaxtree.split.policy import may_split
@@ -80,7 +80,7 @@ def _weigh(work: Workspace, node: Open, sums: Pointer) -> tuple[bool, float]:
 
 @step
 def find_extremes(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     while piece >= 0:
         low, high = entries_of(node, piece)
         lowest, highest = extremes_of(work.entries.target, low, high) if carries(work, TARGET) else (0.0, 0.0)
@@ -92,7 +92,7 @@ def find_extremes(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
         node.totals.highest = max(node.totals.highest, highest)
         node.heaviest = max(node.heaviest, heaviest)
         leave(owner)
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     return 0
 
 
@@ -102,7 +102,7 @@ def add_up(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
     cargo = cargo_of(work, node)
     own = work.tile.totals
     sums = pointer(work.tree.sums, node.number * rules.n_channels)
-    piece = claim(owner.board)
+    piece = claim_near(work, owner)
     while piece >= 0:
         low, high = entries_of(node, piece)
         squares = fine_mass = fine_moment = weight_squares = 0
@@ -126,7 +126,7 @@ def add_up(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
         node.totals.fine_moment += fine_moment
         node.weight_squares += weight_squares
         leave(owner)
-        piece = claim(owner.board)
+        piece = claim_near(work, owner)
     return 0
 
 

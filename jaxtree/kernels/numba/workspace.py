@@ -215,6 +215,7 @@ class Workspaces:
         work = state.Workspace.memory.from_buffer_copy(shared)
         is_open, next_piece, guests, lock = self._boards[:, thread]
         self._holder.fill(work.board, is_open=is_open, next_piece=next_piece, guests=guests, lock=lock)
+        self._holder.fill(work.board, stamps=np.zeros(self._layout.n_rows // FEWEST_HISTOGRAM_ROWS + 1, np.int64))
         shares_histograms = len(self.histograms) > 0 and self._n_threads > 1
         make_tile(work.tile, self._holder, self._layout, self._task)
         make_scratch(work.scratch, self._holder, self._layout, self._task, self._sum_type, shares_histograms)
@@ -225,6 +226,7 @@ class Workspaces:
         spill_start = 2 * self._layout.n_rows + thread * self._spill
         self._holder.fill(
             work,
+            thread=thread,
             stack=state.Open.array(n_open),
             stack_capacity=n_open,
             heap=np.empty(n_open, np.int64),
