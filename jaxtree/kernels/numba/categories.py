@@ -29,6 +29,9 @@ from jaxtree.split.candidates import (
     RARE_ROWS,
     charge,
 )
+from jaxtree.split.gains import newton_term
+
+BOUND_MARGIN = 1e-6  # far above both rounding and the tolerance of a tie
 
 
 @step
@@ -157,8 +160,7 @@ def _list_subsets(
     tile, order = work.tile, work.scratch.order
     n_groups = _list_groups(work, count, family == POOLED)
     price = charge(rate, n_groups, tile.chance) if rate > 0 else 0.0
-    is_hopeless = price > 0 and price >= tile.cost and work.rules.is_bounded
-    if n_groups < 2 or is_hopeless or (family == POOLED and n_groups == count):
+    if n_groups < 2 or (family == POOLED and n_groups == count) or _is_hopeless(work, n_groups, known, price):
         return
     if _is_exhaustive(work, n_groups):
         n_sides = (1 << (n_groups - 1)) - 1
@@ -181,6 +183,27 @@ def _list_subsets(
         for group in range(n_groups - 1):
             tile.cuts[tile.size + group] = pack(family + ordering, group, 0)
         _take_in(tile, place, n_groups - 1, known, has_missing, price)
+
+
+@helper
+def _is_hopeless(work: Workspace, n_groups: int, known: Pointer, price: float) -> bool:
+    """Whether no subset of the groups can pay this price and win, so that they need not be sorted."""
+    tile = work.tile
+    if price <= 0:
+        return False
+    if not work.rules.count_bits or work.steps.forbid_disorder:
+        return price >= tile.cost and work.rules.is_bounded != 0
+    # Under Newton's objective none gains more than a branch for each group would, were there no penalty.
+    terms = _unpenalised_term(work, tile.totals[0] - known[0], tile.totals[1] - known[1])
+    for group in range(n_groups):
+        sums = _cell(work, work.scratch.order[group])
+        terms += _unpenalised_term(work, sums[0], sums[1])
+    return terms * (1 + BOUND_MARGIN) - tile.cost - price < max(tile.record, 0.0)
+
+
+@helper
+def _unpenalised_term(work: Workspace, mass: int, moment: int) -> float:
+    return newton_term(as_float(max(mass >> work.rules.count_bits, 1)), as_float(moment), 0.0)
 
 
 @helper
