@@ -1,4 +1,4 @@
-"""A user's loss, as one JAX function of a row's target and raw score. This imports JAX."""
+"""A user's loss, as one JAX function of a row's target and raw score."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

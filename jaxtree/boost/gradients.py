@@ -1,5 +1,6 @@
 """The training rows on the host: from their scores to the amounts that an engine sums, and back."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxtree.boost.losses import Loss, Operands
 from jaxtree.boost.scores import Examples, RawScores, part
 from jaxtree.runtime.memory import aligned, frozen
 from jaxtree.runtime.processes import Processes
-from jaxtree.runtime.threads import Workers
+from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.split.objectives import Newton
 from jaxtree.split.scales import UNSCALED, Scale
 
@@ -33,7 +34,7 @@ class Gradients(RawScores):
     def __init__(self, loss: Loss, examples: Examples, newton: Newton, workers: Workers, processes: Processes) -> None:
         super().__init__(loss, examples, workers, processes)
         self.amounts = aligned((len(self.target), 2), np.int64)
-        self._newton = newton
+        self.newton = newton
         self._buffers = np.empty((loss.n_buffers, *self._scores.shape))
         self._scales = [UNSCALED] * loss.n_scores
         self._move = NO_MOVE
@@ -45,6 +46,15 @@ class Gradients(RawScores):
             self._move_now(0, *self._move)
             self._move = NO_MOVE
         return self._scores
+
+    def for_threads(self, count: int) -> list["Gradients"]:
+        """The same scores, each time with amounts of their own and on the calling thread alone."""
+        copies = [copy(self) for _ in range(count)]
+        for one in copies:
+            one.use(ONE_THREAD)
+        for one in copies[1:]:
+            one.amounts = aligned(self.amounts.shape, np.int64)
+        return copies
 
     def move(self, index: int, leaf: np.ndarray, values: np.ndarray) -> None:
         """Add each row's leaf's value to one of its scores. `values` begins with a 0 for NO_LEAF."""
@@ -73,7 +83,7 @@ class Gradients(RawScores):
         """int64 [nodes, 2]: the sums of what each leaf's amounts lost in rounding."""
         first, second, parameter = self._operands(index)
         scale = self._scales[index]
-        units = scale.weight_scale, scale.target_scale, self._newton.count_bits
+        units = scale.weight_scale, scale.target_scale, self.newton.count_bits
         add_remainders = passes.remainders_pass(self.loss.derivatives)
 
         def of_share(rows: slice) -> np.ndarray:
@@ -101,7 +111,7 @@ class Gradients(RawScores):
         first, second, parameter = self._operands(index)
         leaf, values = self._move
         self._move = NO_MOVE
-        units = scale.weight_scale, scale.target_scale, self._newton.count_bits
+        units = scale.weight_scale, scale.target_scale, self.newton.count_bits
 
         def of_share(rows: slice) -> tuple[int, int]:
             inputs = first[rows], second[rows], parameter, part(self.weight, rows)
@@ -109,7 +119,7 @@ class Gradients(RawScores):
 
         maxima = [pair for pairs in self.processes.gather(self.map(of_share)) for pair in pairs]
         gradient, hessian = map(max, zip(*maxima, strict=True))
-        bits = self._newton.gradient_bits, self._newton.hessian_bits
+        bits = self.newton.gradient_bits, self.newton.hessian_bits
         weight_scale, target_scale = passes.scales_for(gradient, hessian, *bits)
         return check_scale(Scale(weight_scale, 0.0, target_scale), max(gradient, hessian))
 

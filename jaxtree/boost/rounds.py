@@ -1,35 +1,37 @@
 """Rounds of boosting. Each grows a tree for each score, on the gradients that the rounds before it left."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree.boost import passes, sampling
+from jaxtree.boost import sampling
 from jaxtree.boost.baseline import baseline_of
+from jaxtree.boost.fitter import Fitter
 from jaxtree.boost.fixed_point import Shrinkage, newton_for
-from jaxtree.boost.gradients import Diverged, Gradients, check_values
+from jaxtree.boost.gradients import Diverged, Gradients
 from jaxtree.boost.losses import Loss, Pointwise, Softmax
-from jaxtree.boost.quantiles import node_quantiles
 from jaxtree.boost.replay import RowSource
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.grow.assemble import assemble_all
+from jaxtree.grow.forest import SIDE_BY_SIDE_ROWS
 from jaxtree.grow.settings import make_task
 from jaxtree.hashing import mix
 from jaxtree.kernels import engine_for
-from jaxtree.kernels.interface import Grower, Grown, Sample
-from jaxtree.kernels.numba.traverse import descend
-from jaxtree.predict import add_scores, focused
+from jaxtree.kernels.interface import Grown, Sample
+from jaxtree.predict import add_scores
 from jaxtree.runtime.devices import Placement
-from jaxtree.runtime.memory import frozen
-from jaxtree.runtime.threads import Workers
+from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.split.policy import Policy
-from jaxtree.split.scales import Scale
 from jaxtree.tree import Tree
 
 PENDING_TREES = 128  # that are assembled together
+SIDE_BY_SIDE_CELLS = 1 << 13  # on a smaller table most of a tree's time is Python's, which threads cannot share
+SHARED_ROWS = 1 << 17  # threads that share a tree of fewer mostly wait
+SHARING_EFFICIENCY = 0.8  # and with more, they are about this busy
 
 
 class BoostingPlan(NamedTuple):
@@ -49,6 +51,7 @@ class Rounds:
     ) -> None:
         self._plan = plan
         self._data = data
+        self._placement = placement
         self._workers = workers
         has_weights = any(data.processes.gather(examples.has_weights))
         self._newton = newton_for(data.total_rows, plan.l2, None if has_weights else plan.loss.hessian_bits)
@@ -105,20 +108,38 @@ class Rounds:
     def _grow(self, seeds: list[int]) -> None:
         drawn, left_out = self._draw(seeds[-1])
         self._rows.begin_round()
-        for index in range(self._plan.loss.n_scores):
-            scale = self._rows.quantise(index)
-            (grown,) = self._grower.grow([Sample(drawn, None, seeds[index], scale)])
-            leaf = frozen(self._grower.leaf_of_row())
-            values = self._values(index, grown, leaf, scale)
-            self._keep(grown, values[1:])
-            self._rows.move(index, leaf if left_out is None else self._with_leaves_of(left_out, leaf), values)
+        idle = list(self._fitters)
+
+        def fit(index: int) -> tuple[Grown, np.ndarray]:
+            fitter = idle.pop()
+            try:
+                return fitter.fit(index, Sample(drawn, None, seeds[index]), left_out)
+            finally:
+                idle.append(fitter)
+
+        workers = self._workers if len(idle) > 1 else ONE_THREAD
+        for grown, values in workers.map(fit, range(self._plan.loss.n_scores)):
+            self._keep(grown, values)
 
     def _total_loss(self) -> Any:
         return self._rows.total_loss()
 
     @cached_property
-    def _grower(self) -> Grower:
-        return self._engine.begin(self._task, self._workers)
+    def _fitters(self) -> list[Fitter]:
+        """One that has all the threads, or one for each thread."""
+        count = self._count_side_by_side()
+        shares = [self._rows] if count == 1 else self._rows.for_threads(count)
+        return [Fitter(rows, self._task, self._data, self._engine, self._shrinkage) for rows in shares]
+
+    def _count_side_by_side(self) -> int:
+        """Threads that share a tree wait for one another, and those with trees of their own wait for the last."""
+        n_rows, n_scores = len(self._data), self._plan.loss.n_scores
+        count = min(self._workers.count, n_scores)
+        is_allowed = self._placement.kernel == "numba" and count * n_rows <= SIDE_BY_SIDE_ROWS
+        if not is_allowed or n_rows * len(self._task.method) < SIDE_BY_SIDE_CELLS:
+            return 1
+        busy_share = n_scores / (math.ceil(n_scores / count) * self._workers.count)
+        return count if busy_share >= SHARING_EFFICIENCY or n_rows < SHARED_ROWS else 1
 
     def _keep(self, grown: Grown, values: np.ndarray) -> None:
         self._pending.append((grown, values))
@@ -148,38 +169,6 @@ class Rounds:
         if not any(self._data.processes.gather(len(drawn))):
             return self._counted, None
         return drawn, np.flatnonzero(~is_drawn & counts)
-
-    def _with_leaves_of(self, rows: np.ndarray, leaf: np.ndarray) -> np.ndarray:
-        (tree,), table = focused(self.trees[-1:], self._data.as_table(rows))
-        leaf = leaf.copy()
-
-        def place(block: slice) -> None:
-            leaf[rows[block]] = descend(tree, table.read(block))
-
-        self._workers.map(place, table.blocks())
-        return frozen(leaf)
-
-    def _values(self, index: int, grown: Grown, leaf: np.ndarray, scale: Scale) -> np.ndarray:
-        """What each node adds to its score, after a 0 for NO_LEAF."""
-        values = np.zeros(1 + len(grown.totals.rows))
-        if self._plan.loss.quantile is None:
-            self._fill_steps(index, grown, leaf, scale, values[1:])
-        else:
-            values[1:] = self._plan.learning_rate * node_quantiles(self._rows, grown, leaf, self._plan.policy.monotonic)
-        return check_values(values)
-
-    def _fill_steps(self, index: int, grown: Grown, leaf: np.ndarray, scale: Scale, values: np.ndarray) -> None:
-        totals, count_bits = grown.totals, self._newton.count_bits
-        terms = count_bits, self._plan.loss.usual_step * scale.target_scale, self._newton.has_unit_hessians
-        if passes.has_coarse_leaf(grown.splits.n_branches, totals.rows, totals.sums, terms):
-            fine = self._rows.remainders(index, leaf, len(values))
-        else:
-            fine = np.zeros((len(values), 2), np.int64)
-        bounds = np.empty((len(values), 2))
-        bounds[:, 0] = totals.floor
-        bounds[:, 1] = totals.ceiling
-        units = scale.weight_scale, scale.target_scale, count_bits
-        passes.fill_values(totals.sums, fine, bounds, *units, tuple(self._shrinkage), values)
 
     def _require_curvature(self) -> None:
         self._rows.begin_round()

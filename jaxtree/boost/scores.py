@@ -50,10 +50,13 @@ class RawScores:
         self.target = frozen(examples.target)
         self.weight = None if examples.weight is None else frozen(examples.weight)
         self.examples = examples
-        self.workers = workers
         self.processes = processes
         self.n_rows = sum(processes.gather(len(self.target)))
         self._scores = aligned((loss.n_scores, len(self.target)), np.float64)
+        self.use(workers)
+
+    def use(self, workers: Workers) -> None:
+        self.workers = workers
         self._shares = _shares(len(self.target), workers.count)
 
     @property
