@@ -381,7 +381,8 @@ def test_light_rows_get_their_own_values():
 def test_the_few_bits_of_a_huge_table_leave_the_values_right(loss, monkeypatch):
     model, X, y = problem(loss, max_iter=4, max_leaf_nodes=2)
     wanted = raw(model.fit(X, y), X)
-    monkeypatch.setattr(Newton, "for_rows", lambda _, l2: Newton(fixed_point.MOST_ROWS.bit_length(), l2))
+    huge = Newton.for_rows(fixed_point.MOST_ROWS, 0.0)
+    monkeypatch.setattr(Newton, "for_rows", lambda *_: huge)
     assert_allclose(raw(model.fit(X, y), X), wanted, atol=1e-6)
 
 

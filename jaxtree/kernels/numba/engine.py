@@ -20,6 +20,7 @@ from jaxtree.split.objectives import Newton, Totals
 from jaxtree.split.scales import ORPHAN
 
 THREAD_WORK = 1 << 13  # values for each thread; a smaller table is done before another thread would wake
+HELPER_WORK = 1 << 18  # likewise for a tree grown best first, where the other threads only help with large nodes
 THREADED_LEAVES = 1 << 17  # rows
 
 TOTALS = np.dtype(state.Totals.memory)
@@ -45,7 +46,8 @@ class NumbaGrower:
         self._layout = layout
         self._task = task
         self._workers = workers
-        self._n_threads = max(1, min(workers.count, int(layout.n_rows * layout.values_a_row) // THREAD_WORK))
+        work_each = HELPER_WORK if task.policy.is_best_first else THREAD_WORK
+        self._n_threads = max(1, min(workers.count, int(layout.n_rows * layout.values_a_row) // work_each))
         self._errors: list[BaseException] = []
         self._evaluators = linking.evaluators(task.objective, self._errors.append)
         self._growth = dict.fromkeys((OUT_OF_NODES, OUT_OF_CATEGORIES, OUT_OF_STACK, OUT_OF_SPILL), 1)
