@@ -9,7 +9,7 @@ from jaxtree import HistGradientBoostingClassifier as Classifier
 from jaxtree import HistGradientBoostingRegressor as Regressor
 from jaxtree.boost import fitter, fixed_point
 from jaxtree.data.matrices import SPARSE, split_codes
-from jaxtree.kernels.numba import bundles, layout, linking
+from jaxtree.kernels.numba import bundles, layout
 from jaxtree.split.objectives import UNIT_HESSIAN_BITS, Newton
 
 N_ROWS = 40_000
@@ -66,14 +66,14 @@ def test_no_shortcut_changes_a_bit(loss, n_rare, parameters, monkeypatch, tmp_pa
     X, y = table(n_rare)
     quick = saved(fitted(loss, X, y, n_jobs=2, **parameters), tmp_path)
     monkeypatch.setattr(layout, "find_bundles", lambda *_: [])
-    monkeypatch.setattr(linking, "has_words", lambda *_: False)
+    monkeypatch.setattr(Newton, "fits_in_words", False)
     assert saved(fitted(loss, X, y, n_jobs=1, **parameters), tmp_path) == quick
 
 
 @pytest.mark.parametrize("loss", ["squared_error", 3])
 def test_the_kernels_agree_on_fewer_bits(loss, tmp_path):
     X, y = table()
-    X, y = X[: fixed_point.WORD_ROWS, -10:], y[: fixed_point.WORD_ROWS]
+    X, y = X[: fixed_point.LEAST_ROWS_IN_WORDS, -10:], y[: fixed_point.LEAST_ROWS_IN_WORDS]
     one, other = (saved(fitted(loss, X, y, kernel=kernel), tmp_path) for kernel in ("numba", "xla"))
     assert one == other
 
@@ -89,7 +89,7 @@ def test_a_word_holds_rows_that_all_have_the_largest_gradient(loss):
 
 
 @pytest.mark.parametrize("hessian_bits", [UNIT_HESSIAN_BITS, 15])
-@pytest.mark.parametrize("n_rows", [fixed_point.WORD_ROWS, 10**7, fixed_point.MOST_ROWS])
+@pytest.mark.parametrize("n_rows", [fixed_point.LEAST_ROWS_IN_WORDS, 10**7, fixed_point.MOST_ROWS])
 def test_fewer_bits_fit_in_a_word_and_in_the_sums(n_rows, hessian_bits):
     most = Newton.for_rows(n_rows, 0.0)
     fewer = fixed_point.newton_for(n_rows, 0.0, hessian_bits)
@@ -102,6 +102,14 @@ def test_fewer_bits_leave_a_rare_events_probability_right():
     y = np.concatenate([np.arange(200_000) < 9, np.arange(2_000) % 2])
     model = Classifier(learning_rate=0.5, max_iter=40, early_stopping=False).fit(group[:, None], y)
     assert_allclose(model.predict_proba([[0], [1]])[:, 1], [9 / 200_000, 0.5], rtol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", 2])
+def test_weights_of_one_are_no_weights(loss, tmp_path):
+    X, y = table()
+    model = fitted(loss, X, y)
+    y = y.argsort().argsort() * 2 // len(y) if loss == 2 else y
+    assert saved(model, tmp_path) == saved(model.fit(X, y, np.ones(len(y))), tmp_path)
 
 
 def test_one_wild_target_hides_no_detail_in_words():

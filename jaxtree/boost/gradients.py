@@ -31,14 +31,16 @@ class Diverged(ValueError):
 class Gradients(RawScores):
     """A move of the scores is put off where the next pass can make it, and so read them only once."""
 
-    def __init__(self, loss: Loss, examples: Examples, newton: Newton, workers: Workers, processes: Processes) -> None:
+    def __init__(
+        self, loss: Loss, examples: Examples, newton: Newton, in_words: bool, workers: Workers, processes: Processes
+    ) -> None:
         super().__init__(loss, examples, workers, processes)
-        self.amounts = aligned((len(self.target), 2), np.int64)
+        self.amounts = aligned((len(self.target), 1 if in_words else 2), np.int64)
         self.newton = newton
         self._buffers = np.empty((loss.n_buffers, *self._scores.shape))
         self._scales = [UNSCALED] * loss.n_scores
         self._move = NO_MOVE
-        self._fill_amounts = passes.amounts_pass(loss.derivatives)
+        self._fill_amounts = passes.amounts_pass(loss.derivatives, in_words)
 
     @property
     def scores(self) -> np.ndarray:
@@ -90,7 +92,7 @@ class Gradients(RawScores):
             fine = np.zeros((1 + n_nodes, 2), np.int64)
             spare = np.empty((2, passes.BLOCK_ROWS), np.int64)
             inputs = first[rows], second[rows], parameter, part(self.weight, rows)
-            add_remainders(*inputs, leaf[rows], *units, self.amounts[rows], spare, fine)
+            add_remainders(*inputs, leaf[rows], *units, spare, fine)
             return fine[1:]
 
         return np.sum(self.processes.gather(np.sum(self.map(of_share), axis=0)), axis=0)
@@ -115,7 +117,7 @@ class Gradients(RawScores):
 
         def of_share(rows: slice) -> tuple[int, int]:
             inputs = first[rows], second[rows], parameter, part(self.weight, rows)
-            return self._fill_amounts(*inputs, leaf[rows], values, *units, self.amounts[rows])
+            return self._fill_amounts(*inputs, leaf[rows], values, *units, self.newton.moment_shift, self.amounts[rows])
 
         maxima = [pair for pairs in self.processes.gather(self.map(of_share)) for pair in pairs]
         gradient, hessian = map(max, zip(*maxima, strict=True))

@@ -23,7 +23,7 @@ from jaxtree.hashing import splitmix
 from jaxtree.kernels.numba.intrinsics import pointer
 from jaxtree.kernels.numba.jit import helper, kernel
 from jaxtree.portable import as_int, maximum, rint
-from jaxtree.split.objectives import newton_amounts
+from jaxtree.split.objectives import newton_amounts, to_word
 from jaxtree.split.scales import Scale
 
 BLOCK_ROWS = 512  # that go through several loops while they are in the nearest cache
@@ -53,15 +53,15 @@ def move_scores(scores: np.ndarray, leaf: np.ndarray, values: np.ndarray) -> Non
 
 
 @cache
-def amounts_pass(derivatives: Formula) -> Any:
+def amounts_pass(derivatives: Formula, in_words: bool) -> Any:
     @kernel
     def fill_amounts(
         target: np.ndarray, scores: np.ndarray, parameter: float, weight: Weight, leaf: np.ndarray, values: np.ndarray,
-        weight_scale: float, target_scale: float, count_bits: int, amounts: np.ndarray,
+        weight_scale: float, target_scale: float, count_bits: int, moment_shift: int, amounts: np.ndarray,
     ) -> tuple[int, int]:  # fmt: skip
         """Move the scores by `values`, if there are any. Returns the largest magnitudes of a gradient and a hessian."""
         scale = Scale(weight_scale, 0.0, target_scale)
-        pairs = pointer(amounts, 0)
+        held = pointer(amounts, 0)
         largest_gradient = largest_hessian = 0
         for start in range(0, len(scores), BLOCK_ROWS):
             stop = min(start + BLOCK_ROWS, len(scores))
@@ -74,8 +74,11 @@ def amounts_pass(derivatives: Formula) -> Any:
                 largest_gradient = max(largest_gradient, magnitude(gradient))
                 largest_hessian = max(largest_hessian, magnitude(hessian))
                 mass, moment = newton_amounts(gradient, hessian, scale, count_bits)
-                pairs[2 * as_int(row)] = mass
-                pairs[2 * as_int(row) + 1] = moment
+                if in_words:
+                    held[row] = to_word(mass, moment, count_bits, moment_shift)
+                else:
+                    held[2 * as_int(row)] = mass
+                    held[2 * as_int(row) + 1] = moment
         return largest_gradient, largest_hessian
 
     return fill_amounts
@@ -86,12 +89,10 @@ def remainders_pass(derivatives: Formula) -> Any:
     @kernel
     def add_remainders(
         target: np.ndarray, scores: np.ndarray, parameter: float, weight: Weight, leaf: np.ndarray,
-        weight_scale: float, target_scale: float, count_bits: int, amounts: np.ndarray, spare: np.ndarray,
-        fine: np.ndarray,
+        weight_scale: float, target_scale: float, count_bits: int, spare: np.ndarray, fine: np.ndarray,
     ) -> None:  # fmt: skip
         """`spare` is [2, BLOCK_ROWS], and `fine` begins with a row for NO_LEAF."""
         scale = Scale(weight_scale, 0.0, target_scale)
-        pairs = pointer(amounts, 0)
         sums = pointer(fine, 2)
         for start in range(0, len(scores), BLOCK_ROWS):
             stop = min(start + BLOCK_ROWS, len(scores))
@@ -101,8 +102,7 @@ def remainders_pass(derivatives: Formula) -> Any:
                 gradient, hessian = derivatives(target[row], scores[row], parameter)
                 gradient = weighted(gradient, weight, row)
                 hessian = weighted(hessian, weight, row)
-                mass = pairs[2 * as_int(row)]
-                moment = pairs[2 * as_int(row) + 1]
+                mass, moment = newton_amounts(gradient, hessian, scale, count_bits)
                 lost_mass[row], lost_moment[row] = newton_remainders(gradient, hessian, mass, moment, scale, count_bits)
             for row in range(np.uint64(start), np.uint64(stop)):
                 sums[2 * leaf[row]] += lost_mass[row]

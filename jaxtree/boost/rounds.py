@@ -53,9 +53,9 @@ class Rounds:
         self._data = data
         self._placement = placement
         self._workers = workers
-        has_weights = any(data.processes.gather(examples.has_weights))
-        self._newton = newton_for(data.total_rows, plan.l2, None if has_weights else plan.loss.hessian_bits)
-        self._rows = Gradients(plan.loss, examples, self._newton, workers, data.processes)
+        self._newton = newton_for(data.total_rows, plan.l2, None if examples.has_weights else plan.loss.hessian_bits)
+        in_words = self._newton.fits_in_words and placement.kernel == "numba"
+        self._rows = Gradients(plan.loss, examples, self._newton, in_words, workers, data.processes)
         self._task = make_task(data, self._newton, plan.policy, self._rows.amounts)
         self._engine = engine_for(data, placement)
         least_hessian = float(plan.policy.limits.min_weight_leaf)

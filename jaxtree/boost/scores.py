@@ -25,6 +25,13 @@ class Examples(NamedTuple):
     target: np.ndarray  # uint16 labels, or float64
     weight: np.ndarray | None  # float64, or bool where it only says which rows count
 
+    @classmethod
+    def of(cls, target: np.ndarray, weight: np.ndarray | None, processes: Processes) -> "Examples":
+        """Weights of 0 and 1 alone become flags, since rows of equal weight are rounded in a way of their own."""
+        if weight is None or not all(processes.gather(bool(np.isin(weight, (0, 1)).all()))):
+            return cls(target, weight)
+        return cls(target, weight > 0)
+
     @property
     def counts(self) -> np.ndarray:
         """bool [rows]: whether each has any weight."""

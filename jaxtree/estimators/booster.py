@@ -226,7 +226,7 @@ class Booster(Estimator):
                 self.do_early_stopping_ = self._stops_early(data, validation)
                 trees = earlier.trees_ if earlier else ()
                 source = rows_for(trees, data, training.table)
-                examples = Examples(self._target(data), training.weights)
+                examples = Examples.of(self._target(data), training.weights, data.processes)
                 watcher = Watcher(self, loss, examples, validation, training, source)
             rounds = self._rounds(self._plan(loss, training), watcher.examples, training)
             self.baseline_ = earlier.baseline_ if earlier else rounds.find_baseline()

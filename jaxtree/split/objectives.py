@@ -35,6 +35,7 @@ from jaxtree.split.criteria import ENTROPY, POISSON, SQUARED_ERROR, Criterion
 from jaxtree.split.scales import FINE_BITS, SUM_BITS
 
 WORD_COUNT_BITS = 11
+WORD_ROWS = (1 << WORD_COUNT_BITS) - 1  # the most whose words may be added up
 UNIT_HESSIAN_BITS = 1  # at which a hessian of 1 is scaled to 1
 RANK_BITS = 11  # Ranks has at most 2 to this power
 
@@ -124,6 +125,7 @@ class Mean:
 class Newton:
     """One round of boosting. The target is int64 [rows, 2]: each row's mass and moment, from `newton_amounts`.
 
+    Where they fit, the CPU's engine also takes them as int64 [rows, 1], from `to_word`.
     All the nodes have the sample's scale, and no node is pure. Weights are in the gradients and hessians already.
     """
 
@@ -164,8 +166,8 @@ class Newton:
 
     @property
     def fits_in_words(self) -> bool:
-        """Whether one int64, a *word*, can hold the count, hessian and moment of fewer than 2^WORD_COUNT_BITS rows."""
-        return self.count_bits >= WORD_COUNT_BITS and self.moment_shift + self.gradient_bits + WORD_COUNT_BITS <= 63
+        """Whether one int64, a *word*, can hold the count, hessian and moment of WORD_ROWS rows."""
+        return self.moment_shift + self.gradient_bits + WORD_COUNT_BITS <= 63
 
     def summarise(self, totals: Totals) -> Summary:
         hessian = as_float(totals.sums[:, 0] >> self.count_bits)
@@ -269,6 +271,21 @@ def newton_amounts(gradient: Any, hessian: Any, scale: Any, count_bits: Any) -> 
     mass = maximum(as_int(rint(hessian * scale.weight_scale)), 1)
     moment = as_int(rint(-gradient * scale.weight_scale * scale.target_scale))
     return (mass << count_bits) | 1, moment
+
+
+@portable
+def to_word(mass: Any, moment: Any, count_bits: Any, moment_shift: Any) -> Any:
+    """Of one row. From its lowest bit a word has a count, then hessians unless they are all 1, and then a moment."""
+    hessian = where(moment_shift > WORD_COUNT_BITS, mass >> count_bits, 0)
+    return (moment << moment_shift) | (hessian << WORD_COUNT_BITS) | 1
+
+
+@portable
+def from_word(word: Any, count_bits: Any, moment_shift: Any) -> tuple[Any, Any]:
+    """The mass and moment of a sum of words."""
+    rows = word & WORD_ROWS
+    hessian = (word & ((1 << moment_shift) - 1)) >> where(moment_shift > WORD_COUNT_BITS, WORD_COUNT_BITS, 0)
+    return (hessian << count_bits) | rows, word >> moment_shift
 
 
 @portable

@@ -10,6 +10,7 @@ from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, COUNT, HELD_ADDENDS, L
 from jaxtree.kernels.numba.structs import address_of, like, step, variant_of
 from jaxtree.kernels.numba.team import claim_near, entries_of
 from jaxtree.portable import as_int
+from jaxtree.split.objectives import from_word
 from jaxtree.split.scales import to_fixed_point, whole_mass
 
 LONG_SUMS = WEIGHT | TARGET | AMOUNTS | COLUMNS  # plain counts are summed as uint32, and the rest as int64
@@ -24,6 +25,8 @@ class Cargo(NamedTuple):
     weight: Pointer
     target: Pointer
     amounts: Pointer
+    count_bits: int
+    moment_shift: int
     weight_scale: float
     centre: float
     target_scale: float
@@ -54,14 +57,21 @@ def sums_at(_: Any, work: Any, address: Any) -> Any:
 def cargo_of(work: Workspace, node: Open) -> Cargo:
     held = work.entries
     scale = node.totals.weight_scale, node.totals.centre, node.totals.target_scale
-    return Cargo(held.row, held.label, held.count, held.weight, held.target, held.amounts, *scale)
+    packing = work.rules.count_bits, work.rules.moment_shift
+    return Cargo(held.row, held.label, held.count, held.weight, held.target, held.amounts, *packing, *scale)
+
+
+@helper
+def amounts_of(cargo: Cargo, row: int) -> Pointer:
+    return pointer(cargo.amounts, int64(row) << int64(not cargo.moment_shift))
 
 
 @helper
 def addend(work: Workspace, cargo: Cargo, entry: int, sign: int) -> Addend:
     if carries(work, AMOUNTS):
-        amounts = pointer(cargo.amounts, 2 * int64(cargo.row[entry]))
-        return Addend(0, sign * amounts[0], sign * amounts[1])
+        held = amounts_of(cargo, cargo.row[entry])
+        pair = from_word(held[0], cargo.count_bits, cargo.moment_shift) if cargo.moment_shift else (held[0], held[1])
+        return Addend(0, sign * pair[0], sign * pair[1])
     weight = cargo.weight[entry] if carries(work, WEIGHT) else 1.0
     target = cargo.target[entry] if carries(work, TARGET) else 0.0
     exact_mass, moment, _ = to_fixed_point(weight, target, cargo)

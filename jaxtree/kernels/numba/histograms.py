@@ -3,7 +3,7 @@
 A node without one is tallied a few features at a time as it is searched, so their budget limits speed and nothing else.
 """
 
-from jaxtree.kernels.numba.entries import Cargo, add, addend, cargo_of, carries, columns_of, sums_at
+from jaxtree.kernels.numba.entries import Cargo, add, addend, amounts_of, cargo_of, carries, columns_of, sums_at
 from jaxtree.kernels.numba.intrinsics import Pointer, add_pair, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import AMOUNTS, CHUNK, COLUMNS, TWO_CHANNELS, Open, Workspace
@@ -123,7 +123,7 @@ def fetch_ahead(work: Workspace, cargo: Cargo, columns: Pointer, width: int, spa
     prefetch(pointer(columns, row * width))
     prefetch(pointer(columns, row * width + span))
     if carries(work, AMOUNTS):
-        prefetch(pointer(cargo.amounts, 2 * row))
+        prefetch(amounts_of(cargo, row))
     if carries(work, COLUMNS):
         prefetch(columns_of(work, row))
 

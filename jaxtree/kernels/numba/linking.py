@@ -61,8 +61,8 @@ def is_built_in(objective: Objective) -> bool:
     return isinstance(objective, Newton) or objective.criterion in SCORERS
 
 
-def has_words(task: Task, layout: Layout) -> bool:
-    return isinstance(task.objective, Newton) and task.objective.fits_in_words and NARROW in layout.summed
+def has_words(task: Task) -> bool:
+    return isinstance(task.objective, Newton) and task.target.shape[1] == 1
 
 
 def link(task: Task, layout: Layout, has_histograms: bool, spreads: bool) -> dict[str, int]:
@@ -122,7 +122,7 @@ def _touching_entries(task: Task, layout: Layout, has_histograms: bool, spreads:
         steps |= {name: getattr(histograms, name) for name in ("fill_histogram", "accumulate", "subtract")}
         adders = {NARROW: "add_narrow", WIDE: "add_wide", SPARSE: "add_sparse"}
         steps |= {adders[storage]: getattr(histograms, adders[storage]) for storage in layout.summed}
-    if has_histograms and has_words(task, layout):
+    if has_histograms and has_words(task) and NARROW in layout.summed:
         steps |= {"add_words": words.add_words, "empty_words": words.empty_words}
     if spreads or np.any(task.method == MULTIWAY):
         steps["fan_out"] = fanning.fan_out

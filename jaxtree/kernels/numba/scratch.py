@@ -71,7 +71,7 @@ def make_scratch(
     )
     if shares_histograms:
         holder.fill(scratch, histogram=aligned((histogram_size,), sum_type))
-    if linking.has_words(task, layout):
+    if linking.has_words(task):
         words = aligned((len(layout.bundle_widths) * STRIDE,), np.int64)
         words[:] = 0
         holder.fill(scratch, words=words)

@@ -109,7 +109,7 @@ class Rules(Struct):
     n_channels = INT
     counts_rows = INT
     count_bits = INT  # 0 unless the objective is Newton
-    moment_shift = INT  # these three are Newton's
+    moment_shift = INT  # 0 unless its amounts are words
     square_scale = FLOAT
     l2 = FLOAT
     in_spans = INT  # gains are in the square of the node's span
@@ -126,7 +126,7 @@ class Entries(Struct):
     count = to(np.int32)
     weight = to(np.float64)
     target = to(np.float64)
-    amounts = to(np.int64)  # [rows, 2]
+    amounts = to(np.int64)  # a pair or a word for each row
     columns = to(np.float64)  # [rows, columns]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxtree.kernels.numba import several
-from jaxtree.kernels.numba.entries import Cargo, addend, cargo_of, carries
+from jaxtree.kernels.numba.entries import Cargo, addend, amounts_of, cargo_of, carries
 from jaxtree.kernels.numba.histograms import AHEAD
 from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
@@ -12,7 +12,7 @@ from jaxtree.kernels.numba.state import AMOUNTS, COLUMNS, LABEL, TARGET, WEIGHT,
 from jaxtree.kernels.numba.structs import copy, item, step
 from jaxtree.kernels.numba.team import claim_near, enter, entries_of, leave, share_entries
 from jaxtree.portable import as_float, as_int
-from jaxtree.split.objectives import moments, newton_square, unit_of
+from jaxtree.split.objectives import WORD_ROWS, from_word, moments, newton_square, unit_of
 from jaxtree.split.policy import may_split
 from jaxtree.split.scales import choose_scale, remainder, to_fixed_point, weight_square, whole_mass
 
@@ -112,8 +112,10 @@ def add_up(work: Workspace, owner: Workspace, node: Open, _: int) -> int:
             squares = several.add_up(work, cargo, low, high, own)
         elif carries(work, TARGET):
             own[0], own[1], squares, fine_mass, fine_moment = _add_targets(work, cargo, low, high)
+        elif cargo.moment_shift:
+            own[0], own[1], squares = _add_words(work, cargo, low, high)
         else:
-            own[0], own[1], squares = _add_amounts(work, cargo, low, high)
+            own[0], own[1], squares = _add_pairs(work, cargo, low, high)
         if carries(work, WEIGHT) and rules.is_charged:
             heaviest = node.heaviest
             for entry in range(low, high):
@@ -164,15 +166,37 @@ def _add_targets(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[in
 
 
 @helper
-def _add_amounts(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[int, int, int]:
+def _add_pairs(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[int, int, int]:
     masses = moments = squares = 0
     square_scale, is_charged = work.rules.square_scale, work.rules.is_charged
     for entry in range(low, high):
-        # This also keeps the compiler from vectors, whose gathers are slower than plain loads.
-        prefetch(pointer(cargo.amounts, 2 * int64(cargo.row[min(entry + AHEAD, high - 1)])))
-        amounts = addend(work, cargo, entry, 1)
-        masses += amounts.mass
-        moments += amounts.moment
+        pair = _amounts_in_turn(cargo, entry, high)
+        masses += pair[0]
+        moments += pair[1]
         if is_charged:
-            squares += newton_square(amounts.moment, square_scale)
+            squares += newton_square(pair[1], square_scale)
     return masses, moments, squares
+
+
+@helper
+def _add_words(work: Workspace, cargo: Cargo, low: int, high: int) -> tuple[int, int, int]:
+    masses = moments = squares = 0
+    square_scale, is_charged = work.rules.square_scale, work.rules.is_charged
+    for first in range(low, high, WORD_ROWS):
+        total = 0
+        for entry in range(first, min(first + WORD_ROWS, high)):
+            word = _amounts_in_turn(cargo, entry, high)[0]
+            total += word
+            if is_charged:
+                squares += newton_square(word >> cargo.moment_shift, square_scale)
+        mass, moment = from_word(total, cargo.count_bits, cargo.moment_shift)
+        masses += mass
+        moments += moment
+    return masses, moments, squares
+
+
+@helper
+def _amounts_in_turn(cargo: Cargo, entry: int, stop: int) -> Pointer:
+    """Asking ahead also keeps the compiler from vectors, whose gathers are slower than plain loads."""
+    prefetch(amounts_of(cargo, cargo.row[min(entry + AHEAD, stop - 1)]))
+    return amounts_of(cargo, cargo.row[entry])

@@ -1,18 +1,18 @@
-"""Newton's three sums of a bin in one int64, a *word*, which is added to half as fast again as a pair.
+"""Histograms from Newton's amounts as words, of which one is added in two thirds of the time of a pair.
 
-From the lowest bit, a word holds the count, the hessians and the moment. Before any can overflow, it is emptied into
-the histogram. So the sums are the same as without words.
+Each bin has a word of its own, which is emptied into the histogram before it can overflow. So the sums are the same.
 """
 
 from jaxtree.kernels.numba.entries import Cargo, cargo_of, sums_at
-from jaxtree.kernels.numba.histograms import fetch_ahead
-from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer
+from jaxtree.kernels.numba.histograms import AHEAD
+from jaxtree.kernels.numba.intrinsics import Pointer, int64, pointer, prefetch
 from jaxtree.kernels.numba.jit import helper
 from jaxtree.kernels.numba.state import LANE, Open, Workspace
 from jaxtree.kernels.numba.structs import call, step
-from jaxtree.split.objectives import WORD_COUNT_BITS
+from jaxtree.split.objectives import WORD_ROWS, from_word
 
-HALF_FULL = 1 << (WORD_COUNT_BITS - 1)  # rows. A word that has fewer can take as many again.
+SPARE = 255  # rows that a word may hold before a block
+BLOCK = WORD_ROWS - SPARE
 RUN = 64  # words that are emptied together
 STRIDE = LANE + 8  # from one column's words to the next's: an odd number of cache lines, to spread them over the cache
 
@@ -24,9 +24,9 @@ def add_words(work: Workspace, node: Open, low: int, high: int, histogram: int, 
     last = node.start + node.rows - 1
     for stripe in range(work.team.n_stripes):
         columns = work.team.stripes[stripe], work.team.stripes[stripe + 1]
-        for first in range(low, high, HALF_FULL):
-            _add_rows(work, cargo, *columns, first, min(first + HALF_FULL, high), last)
-            call(work.steps.empty_words, work, histogram, sign, HALF_FULL)
+        for first in range(low, high, BLOCK):
+            _add_rows(work, cargo, *columns, first, min(first + BLOCK, high), last)
+            call(work.steps.empty_words, work, histogram, sign, WORD_ROWS & ~SPARE)
     return 0
 
 
@@ -53,20 +53,11 @@ def empty_words(work: Workspace, histogram: int, sign: int, mask: int) -> int:
 def _empty(work: Workspace, words: Pointer, sums: Pointer, count: int, sign: int) -> None:
     count_bits = work.rules.count_bits
     moment_shift = work.rules.moment_shift
-    hessian_shift = WORD_COUNT_BITS if moment_shift > WORD_COUNT_BITS else 0
     for at in range(count):
-        word = words[at]
+        mass, moment = from_word(words[at], count_bits, moment_shift)
         words[at] = 0
-        rows = word & ((1 << WORD_COUNT_BITS) - 1)
-        hessian = (word & ((1 << moment_shift) - 1)) >> hessian_shift
-        sums[2 * at] += sign * ((hessian << count_bits) | rows)
-        sums[2 * at + 1] += sign * (word >> moment_shift)
-
-
-@helper
-def _word_of(cargo: Cargo, entry: int, mass_shift: int, moment_shift: int) -> int:
-    amounts = pointer(cargo.amounts, 2 * int64(cargo.row[entry]))
-    return (amounts[1] << moment_shift) | (amounts[0] >> mass_shift) | 1
+        sums[2 * at] += sign * mass
+        sums[2 * at + 1] += sign * moment
 
 
 @helper
@@ -75,14 +66,15 @@ def _add_rows(
 ) -> None:
     bundles = work.table.bundles
     words = pointer(work.scratch.words, first_column * STRIDE)
-    moment_shift = work.rules.moment_shift
-    shifts = work.rules.count_bits - WORD_COUNT_BITS if moment_shift > WORD_COUNT_BITS else 63, moment_shift
     width = bundles.count
     columns = pointer(bundles.by_row, first_column)
     n_columns = last_column - first_column
     for entry in range(low, high):
-        fetch_ahead(work, cargo, columns, width, n_columns - 1, entry, last)
-        word = _word_of(cargo, entry, *shifts)
+        coming = int64(cargo.row[min(entry + AHEAD, last)])
+        prefetch(pointer(columns, coming * width))
+        prefetch(pointer(columns, coming * width + n_columns - 1))
+        prefetch(pointer(cargo.amounts, coming))
+        word = cargo.amounts[cargo.row[entry]]
         bins = pointer(columns, cargo.row[entry] * width)
         for column in range(n_columns):
             pointer(words, column * STRIDE)[bins[column]] += word

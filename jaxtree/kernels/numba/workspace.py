@@ -5,7 +5,7 @@ Most arrays are sized for the worst case. A page that is never touched costs not
 
 import ctypes
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -114,8 +114,11 @@ class Workspaces:
             subtracts_squares=is_charged and isinstance(objective, Newton),
         )
         if isinstance(objective, Newton):
-            names = "count_bits", "moment_shift", "square_scale", "l2"
-            self._holder.fill(rules, **{name: getattr(objective, name) for name in names})
+            self._holder.fill(
+                rules, count_bits=objective.count_bits, square_scale=objective.square_scale, l2=objective.l2
+            )
+        if linking.has_words(task):
+            self._holder.fill(rules, moment_shift=cast(Newton, objective).moment_shift)
         if isinstance(objective, Ranks):
             self._holder.fill(rules, rank_shift=objective.rank_shift, is_bounded=not is_real)
         if isinstance(objective, Means):  # whose cost is too rough to bound a gain
