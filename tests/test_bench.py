@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -295,23 +294,21 @@ def test_xgboost_boosts_when_the_task_does():
 
 @pytest.mark.usefixtures("no_gpu")
 def test_the_comparison_passes_only_if_it_finished_and_found_no_difference(monkeypatch):
-    monkeypatch.setattr(compare, "DEPTH", 2)
-    monkeypatch.setattr(compare, "ALGORITHMS", {"CART": (Spec(rows=150), "DecisionTreeClassifier", {})})
-
-    def outcome(*arguments):
-        result = run(compare.compare, *arguments)
+    def outcome(name, *arguments):
+        monkeypatch.setattr(compare, "ALGORITHMS", [name])
+        result = run(compare.compare, "--scale", 1e-3, "--limit", 600, *arguments)
         return result.exit_code, result.output
 
-    assert outcome() == (1, "Error: The driver is too old.\n")
-    assert outcome("--device", "cpu")[0] == 0
-    for check, verdict in [(lambda *_: False, "DIFFERENT"), (lambda *_: 1 / 0, "FAILED"), (hang, "OUT OF TIME")]:
-        monkeypatch.setattr(compare, "gives_the_cpus_model", check)
-        code, output = outcome("--device", "cpu", "--limit", 0.01 if check is hang else 600)
-        assert code == 1 and verdict in output
+    def fails_with(verdict, name, *arguments):
+        code, output = outcome(name, "--device", "cpu", *arguments)
+        return code == 1 and verdict in output
 
-
-def hang(*_):
-    threading.Event().wait()
+    assert outcome("DecisionTreeClassifier") == (1, "Error: The driver is too old.\n")
+    assert outcome("DecisionTreeClassifier", "--device", "cpu")[0] == 0
+    assert fails_with("OUT OF TIME", "DecisionTreeClassifier", "--limit", 0.01)
+    assert fails_with("FAILED", "no such estimator")
+    monkeypatch.setattr(processes, "python", lambda *_, **__: "DIFFERENT\n")
+    assert fails_with("DIFFERENT", "DecisionTreeClassifier")
 
 
 def test_the_comparison_covers_every_estimator():
