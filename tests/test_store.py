@@ -155,8 +155,8 @@ def test_what_cannot_be_kept_is_refused_and_the_old_file_stays(tmp_path):
     assert path.read_bytes() == b"old"
 
 
-# Each file was fitted on the same 12 rows, by the jaxtree that introduced format 1. They are never written again.
-FORMAT_1_ROWS = pd.DataFrame(
+# Each file was written by the jaxtree that introduced its format, and is never written again.
+PROBE_ROWS = pd.DataFrame(
     {
         "age": [25, 60, np.nan, 41],
         "城市": ["Lyon", "北京", "Oslo", "new"],
@@ -181,9 +181,28 @@ def test_a_file_of_format_1_still_loads(name):
     assert type(model).__name__ == name
     if "Classifier" in name:
         assert model.classes_.tolist() == ["no", "yes"]
-        assert_allclose(model.predict_proba(FORMAT_1_ROWS)[:, 1], FORMAT_1_OUTPUTS[name], atol=1e-6)
+        assert_allclose(model.predict_proba(PROBE_ROWS)[:, 1], FORMAT_1_OUTPUTS[name], atol=1e-6)
     else:
-        assert_allclose(model.predict(FORMAT_1_ROWS), FORMAT_1_OUTPUTS[name], atol=1e-6)
+        assert_allclose(model.predict(PROBE_ROWS), FORMAT_1_OUTPUTS[name], atol=1e-6)
+
+
+FORMAT_2_OUTPUTS = {
+    "DecisionTreeClassifier": [0.0, 0.0, 0.4, 0.0],
+    "C45Classifier": [0.947368, 0.5, 0.368421, 0.285714],
+    "ExtraTreeRegressor": [3.13733, 9.583423, 3.470952, 5.580871],
+    "RandomForestClassifier": [0.045455, 0.834615, 0.482143, 0.045455],
+    "ExtraTreesRegressor": [3.241197, 9.736686, 2.753741, 2.924286],
+    "HistGradientBoostingClassifier": [0.177775, 0.352778, 0.240496, 0.21187],
+    "HistGradientBoostingRegressor": [5.149828, 7.037323, 5.488107, 5.149828],
+}
+
+
+@pytest.mark.parametrize("name", FORMAT_2_OUTPUTS)
+def test_a_file_of_format_2_still_loads(name):
+    model = jaxtree.load(Path(__file__).parent / "models" / f"{name}.format2.jaxtree")
+    outputs = model.predict_proba(PROBE_ROWS)[:, 1] if "Classifier" in name else model.predict(PROBE_ROWS)
+    assert type(model).__name__ == name
+    assert_allclose(outputs, FORMAT_2_OUTPUTS[name], atol=1e-6)
 
 
 def test_uncompressed_arrays_are_mapped_and_aligned(tmp_path, monkeypatch):
