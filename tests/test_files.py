@@ -493,6 +493,12 @@ def test_json_lines(read):
         read('{"x": 1}\n{"x": "one"}\n', "a.jsonl")
 
 
+def test_a_libsvm_file_too_wide_for_memory_is_refused(read, monkeypatch):
+    monkeypatch.setattr("jaxtree.runtime.memory.free_memory", lambda: 10**8)
+    with pytest.raises(MemoryError, match=r"5,000 rows and 5,000 columns would take 0\.2 GB"):
+        read("".join(f"1 {index}:1\n" for index in range(5_000)), "wide.libsvm")
+
+
 @pytest.mark.parametrize("name", ["a.libsvm", "a9a"])
 def test_libsvm(read, name):
     assert read("+1 1:0.5 3:2 \n-1 3:4\n", name) == {"feature1": [0.5, 0], "feature3": [2, 4], "target": [1, -1]}

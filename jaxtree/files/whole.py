@@ -10,6 +10,7 @@ import pyarrow.json
 
 from jaxtree.files.names import listed
 from jaxtree.files.source import InMemory, Source
+from jaxtree.runtime.memory import require_memory
 
 
 def read_bundled(name: str) -> Source:
@@ -42,5 +43,7 @@ def read_libsvm(text: str, expected: Sequence[str]) -> Source:
     wanted = [int(match[1]) for name in expected if (match := re.fullmatch(r"feature(\d+)", name))]
     indices = sorted({*features.indices.tolist(), *wanted})
     names = [f"feature{index}" for index in indices]
+    what = f"A table of {len(labels):,} rows and {len(indices):,} columns"
+    require_memory(8 * len(labels) * len(indices), what, "Pass fit the sparse matrix from load_svmlight_file instead.")
     features.resize(len(labels), max(indices, default=0) + 1)
     return InMemory(pa.table([*features[:, indices].toarray("F").T, labels], [*names, "target"]))

@@ -22,8 +22,13 @@ def require_memory(n_bytes: int, what: str, way_out: str) -> None:
 
     `what` is the subject of a sentence, such as "The bins of 10 rows", and `way_out` is a whole sentence.
     """
-    if n_bytes > ALWAYS_FITS and n_bytes > (free := free_memory()):
+    if not fits_in_memory(n_bytes):
+        free = free_memory()
         raise MemoryError(f"{what} would take {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {way_out}")
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    return n_bytes <= ALWAYS_FITS or n_bytes <= free_memory()
 
 
 def free_memory() -> int:
