@@ -51,6 +51,12 @@ def test_bundles_hold_every_bin_in_fewer_columns(max_bins):
         assert_array_equal(bins[:, codes], split_codes(wanted, data.bins.has_steps[features, None])[0])
 
 
+def test_bundles_are_done_without_where_memory_is_short(monkeypatch):
+    data = jaxtree.bin_dataset(*table())
+    monkeypatch.setattr(bundles, "fits_in_memory", lambda _: False)
+    assert bundles.find_bundles(data.packed, data.bins) == []
+
+
 @pytest.mark.parametrize(
     ("loss", "n_rare", "parameters"),
     [

@@ -21,7 +21,7 @@ from jaxtree.estimators.fitted_tree import FittedTree
 from jaxtree.estimators.training import Training
 from jaxtree.grow.settings import Settings
 from jaxtree.intake.binning import Intake
-from jaxtree.predict import focused, map_blocks
+from jaxtree.predict import focused, map_blocks, stops_by_tree
 from jaxtree.runtime.devices import device_of
 from jaxtree.runtime.processes import Processes
 from jaxtree.runtime.report import FitReport
@@ -182,6 +182,11 @@ class Estimator(BaseEstimator, ABC):
 
     def _splits_on(self, feature: int) -> bool:
         return self._ensemble.splits_on(feature)
+
+    def _stops_by_tree(self, X: Any) -> Predictions:
+        if there := self._on_device(X):
+            return there.stops_by_tree()
+        return self._map_rows(stops_by_tree, X)
 
     def _map_rows(self, work: Callable[[Ensemble, np.ndarray], np.ndarray], X: Any) -> np.ndarray:
         table = follow_schema(X, self.schema_, type(self).__name__, self.n_jobs, self._splits_on)

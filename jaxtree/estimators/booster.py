@@ -19,7 +19,6 @@ from jaxtree.boost.scores import Examples
 from jaxtree.boost.stopping import Stopping, finite
 from jaxtree.data.dataset import BinnedDataset
 from jaxtree.data.inputs import follow_schema
-from jaxtree.data.schema import Kind
 from jaxtree.data.target import Target
 from jaxtree.ensemble import Ensemble, Link
 from jaxtree.estimators.base import Estimator, Predictions, of_one_fit
@@ -137,7 +136,7 @@ class Booster(Estimator):
     @property
     @of_one_fit
     def is_categorical_(self) -> np.ndarray | None:
-        is_nominal = np.array([column.kind is Kind.NOMINAL for column in self.schema_.columns])
+        is_nominal = self.schema_.is_nominal.copy()
         return is_nominal if is_nominal.any() else None
 
     @property
@@ -160,9 +159,7 @@ class Booster(Estimator):
     @of_one_fit
     def apply(self, X: Any) -> Predictions:
         """[rows, trees]: the leaf that each row ends in."""
-        if there := self._on_device(X):
-            return there.stops_by_tree()
-        return self._map_rows(predict.stops_by_tree, X)
+        return self._stops_by_tree(X)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """What `predict` gives after each round."""

@@ -66,9 +66,7 @@ class Forest(Members):
     @of_one_fit
     def apply(self, X: Any) -> Predictions:
         """[rows, trees]: the node that each row ends in."""
-        if there := self._on_device(X):
-            return there.stops_by_tree()
-        return self._map_rows(predict.stops_by_tree, X)
+        return self._stops_by_tree(X)
 
     @of_one_fit
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:

@@ -31,7 +31,7 @@ def grow_forest(
     on_trees: Callable[[int], None],
 ) -> list[Tree]:
     """One tree for each seed. Where it can, each thread grows batches of its own, so that no step is left to one."""
-    n_rows = sum(data.processes.gather(len(data)))
+    n_rows = data.total_rows
     apart = placement.kernel == "numba" and workers.count <= min(len(seeds), SIDE_BY_SIDE_ROWS // n_rows)
     threads = workers.count if apart else 1
     n_batches = -(-len(seeds) // max(1, BATCH_ROWS // n_rows))

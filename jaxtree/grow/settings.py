@@ -57,7 +57,7 @@ class Settings(NamedTuple):
         return make_task(data, objective, self.policy, ranking.ranks, values)
 
     def _most_values(self, data: BinnedDataset) -> int:
-        return affordable_values(sum(data.processes.gather(len(data))), self.policy.limits)
+        return affordable_values(data.total_rows, self.policy.limits)
 
     def _refuse_constraints(self, case: str) -> None:
         if self.policy.monotonic is not None:

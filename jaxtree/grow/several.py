@@ -70,7 +70,7 @@ def _at_most(data: BinnedDataset, most_values: int) -> TargetColumns:
     A column scores by how far the next one's value is above its own. Those first few are at no distance, and an
     output's last is 1 in every row, so none of them scores.
     """
-    n_rows = sum(data.processes.gather(len(data)))
+    n_rows = data.total_rows
     most = min(most_values, max(RANK_CELLS // (n_rows * data.target.n_outputs), FEWEST_VALUES))
     rankings = [Ranking.of(output.values, most, data.processes) for output in data.target.outputs]
     leading = (rankings * ORDERINGS)[:ORDERINGS]

@@ -13,12 +13,13 @@ from scipy.sparse import csr_array
 from jaxtree.data.bins import Bins
 from jaxtree.data.matrices import DENSE_COST, NARROW, SPARSE, SPARSE_ROW_COST, STORED_COST, PackedBins, split_codes
 from jaxtree.kernels.numba.jit import kernel
-from jaxtree.runtime.memory import frozen
+from jaxtree.runtime.memory import fits_in_memory, frozen
 
 CODES = 256  # of a bundle
 MOST_BINS = 250  # a column with more is continuous, and has no room for another
 OPEN_BUNDLES = 8  # the latest, in which a feature looks for room
 MOST_SPARSE = 512  # features; each is made dense in turn
+BYTES_A_CODE = 6  # half of them while the bundles are laid out, and half left for the fit
 LEAST_SAVING = 0.1  # of the narrow columns, that is worth another copy of them
 
 
@@ -29,7 +30,10 @@ class Bundle(NamedTuple):
 
 
 def find_bundles(packed: PackedBins, bins: Bins) -> list[Bundle]:
-    """Of all the narrow features, and of all the sparse ones or none. There are none if they would not pay."""
+    """Of all the narrow features, and of all the sparse ones or none. There are none if they would not pay or fit."""
+    most_bundles = len(packed.by_column) + _most_sparse_bundles(packed)
+    if not fits_in_memory(BYTES_A_CODE * packed.n_rows * most_bundles):
+        return []
     bundles = _bundle_sparse(packed, bins)
     has_sparse = bool(bundles)
     for feature in _fewest_bins_first(packed, bins, NARROW):
@@ -41,13 +45,17 @@ def _bundle_sparse(packed: PackedBins, bins: Bins) -> list[Bundle]:
     n_bins = bins.missing[packed.storage == SPARSE] + 1
     if not 0 < len(n_bins) <= MOST_SPARSE or n_bins.max() > CODES:
         return []
-    cost_as_stored = SPARSE_ROW_COST + STORED_COST * len(packed.sparse_bin) / packed.n_rows
     bundles: list[Bundle] = []
     for feature, column in _sparse_columns(packed, bins):
         _admit(bundles, feature, column, bins)
-        if DENSE_COST * len(bundles) > cost_as_stored:
+        if len(bundles) > _most_sparse_bundles(packed):
             return []
     return bundles
+
+
+def _most_sparse_bundles(packed: PackedBins) -> int:
+    """That are added up sooner than the stored values are."""
+    return int((SPARSE_ROW_COST + STORED_COST * len(packed.sparse_bin) / packed.n_rows) / DENSE_COST)
 
 
 def _admit(bundles: list[Bundle], feature: int, column: np.ndarray, bins: Bins) -> None:

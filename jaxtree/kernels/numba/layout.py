@@ -67,8 +67,7 @@ class Layout:
             )
         if SPARSE in self.storages:
             stored = {name: getattr(packed, name) for name in ("common", "row_start", "sparse_bin", "sparse_step")}
-            feature_of_bin = np.arange(self.n_features, dtype=np.uint32).repeat(bins.missing + 1)
-            self._holder.fill(self.table, feature_of_bin=feature_of_bin, **stored)
+            self._holder.fill(self.table, feature_of_bin=bins.feature_of, **stored)
         self.table.values_a_row = max(1, round(self.values_a_row))
 
     @property
