@@ -190,3 +190,11 @@ def test_split_scores_are_the_best_gain_of_each_feature(case):
         np.testing.assert_equal(
             found.threshold, tied[0].threshold if tied and tied[0].threshold is not None else np.nan
         )
+
+
+def test_categories_with_equal_shares_of_a_class_keep_their_order():
+    """Many classes sort the categories several ways at once, and small nodes are full of shares that are all 1."""
+    specs = [Spec("number", 7, 0.15), Spec("text", 14), Spec("ordinal", 4), Spec("text", 4, 0.15), Spec("bool", 2)]
+    for seed in range(40):
+        case = make_case(seed, 60, specs, "entropy", 6, "fractions", categorical_split="subset", min_samples_leaf=2)
+        assert_same_tree(case.fit(kernel="xla").tree_, case.fit(kernel="numba").tree_)

@@ -217,7 +217,9 @@ def _shares(objective: Objective, cells: Cells, channel: Array) -> Array:
         part = (masses * np.arange(objective.n_classes, dtype=np.int64)).sum(-1)
     else:
         part = jnp.take_along_axis(cells.sums, cells.runs.spread(channel)[..., None], -1, mode="clip")[..., 0]
-    return jnp.where(weight > 0, part.astype(float) / weight.astype(float), jnp.inf)
+    # If several channels had one divisor, XLA would multiply by its reciprocal, and equal shares would come out apart.
+    divisor = jnp.where(part == 0, 1, weight)
+    return jnp.where(weight > 0, part.astype(float) / divisor.astype(float), jnp.inf)
 
 
 def _is_exhaustive(objective: Objective, cells: Cells, leading: Array) -> Array:
