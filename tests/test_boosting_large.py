@@ -1,14 +1,19 @@
 """What a booster does only on a large table: bundles, words, fewer bits, and trees side by side."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import jaxtree
 from jaxtree import HistGradientBoostingClassifier as Classifier
 from jaxtree import HistGradientBoostingRegressor as Regressor
-from jaxtree.boost import fitter, fixed_point
+from jaxtree.boost import fitter, fixed_point, rounds
+from jaxtree.boost.autodiff import Autodiff
 from jaxtree.data.matrices import SPARSE, split_codes
+from jaxtree.ensemble import Link
 from jaxtree.kernels.numba import bundles, layout
 from jaxtree.split.objectives import UNIT_HESSIAN_BITS, Newton
 
@@ -51,6 +56,23 @@ def test_bundles_hold_every_bin_in_fewer_columns(max_bins):
         assert_array_equal(bins[:, codes], split_codes(wanted, data.bins.has_steps[features, None])[0])
 
 
+def test_a_bundled_feature_is_cut_inside_its_common_bin():
+    """One stored value shares the bin of the zeros."""
+    n_rows = 100_000
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        values = np.where(rng.random(n_rows) < 0.012, 1 + rng.random(n_rows), 0)
+        values[0] = -0.1
+        X = sparse.hstack([sparse.csr_array(np.c_[values, values > 1.5]), sparse.csr_array((n_rows, 40))], "csr")
+        data = jaxtree.bin_dataset(X, 10 * np.sign(values))
+        if data.bins.missing[0] < bundles.MOST_BINS and data.bins.upper[0] >= 0:
+            break
+    else:
+        pytest.fail("No seed gave such a bin.")
+    model = Regressor(min_samples_leaf=1, learning_rate=1.0, max_iter=1, early_stopping=False, max_bins="auto")
+    assert model.fit(data).predict(X[:1]) == pytest.approx(-10)
+
+
 def test_bundles_are_done_without_where_memory_is_short(monkeypatch):
     data = jaxtree.bin_dataset(*table())
     monkeypatch.setattr(bundles, "fits_in_memory", lambda _: False)
@@ -79,7 +101,7 @@ def test_no_shortcut_changes_a_bit(loss, n_rare, parameters, monkeypatch, tmp_pa
 @pytest.mark.parametrize("loss", ["squared_error", 3])
 def test_the_kernels_agree_on_fewer_bits(loss, tmp_path):
     X, y = table()
-    X, y = X[: fixed_point.LEAST_ROWS_IN_WORDS, -10:], y[: fixed_point.LEAST_ROWS_IN_WORDS]
+    X, y = X[:12_000, -10:], y[:12_000]
     one, other = (saved(fitted(loss, X, y, kernel=kernel), tmp_path) for kernel in ("numba", "xla"))
     assert one == other
 
@@ -95,7 +117,7 @@ def test_a_word_holds_rows_that_all_have_the_largest_gradient(loss):
 
 
 @pytest.mark.parametrize("hessian_bits", [UNIT_HESSIAN_BITS, 15])
-@pytest.mark.parametrize("n_rows", [fixed_point.LEAST_ROWS_IN_WORDS, 10**7, fixed_point.MOST_ROWS])
+@pytest.mark.parametrize("n_rows", [rounds.LEAST_ROWS_IN_WORDS, 10**7, fixed_point.MOST_ROWS])
 def test_fewer_bits_fit_in_a_word_and_in_the_sums(n_rows, hessian_bits):
     most = Newton.for_rows(n_rows, 0.0)
     fewer = fixed_point.newton_for(n_rows, 0.0, hessian_bits)
@@ -116,6 +138,30 @@ def test_weights_of_one_are_no_weights(loss, tmp_path):
     model = fitted(loss, X, y)
     y = y.argsort().argsort() * 2 // len(y) if loss == 2 else y
     assert saved(model, tmp_path) == saved(model.fit(X, y, np.ones(len(y))), tmp_path)
+
+
+def test_rows_of_no_weight_do_not_make_a_table_large():
+    X, y = table()
+    X, y = X[:9_000, :30], y[:9_000] > np.median(y)
+    model = Classifier(max_iter=5, early_stopping=False)
+    wanted = model.fit(X[:7_000], y[:7_000]).predict_proba(X)
+    model.fit(jaxtree.bin_dataset(X, y), sample_weight=np.arange(9_000) < 7_000)
+    assert_allclose(model.predict_proba(X), wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("loss", "n_scores", "has_few_bits"),
+    [
+        (lambda y, raw: jax.nn.softplus(raw) - y * raw, 1, True),
+        (lambda y, raw: jax.nn.logsumexp(raw) - raw[y], 40, True),
+        (lambda y, raw: jnp.exp(raw - 2 * y * raw), 1, False),
+        (lambda y, raw: (1 + 1e4 * y) * (jax.nn.softplus(raw) - y * raw), 1, False),
+        (lambda y, raw: jnp.where(y == 2, 1e6, 1) * (jax.nn.logsumexp(raw) - raw[y]), 3, False),
+    ],
+)
+def test_a_users_loss_keeps_all_the_bits_if_some_gradients_dwarf_others(loss, n_scores, has_few_bits):
+    link = Link.SIGMOID if n_scores == 1 else Link.SOFTMAX
+    assert (Autodiff(loss, link, n_scores).hessian_bits is not None) == has_few_bits
 
 
 def test_one_wild_target_hides_no_detail_in_words():

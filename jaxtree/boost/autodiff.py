@@ -18,6 +18,8 @@ from jaxtree.runtime.scopes import exact
 FEW_ROWS, MANY_ROWS = 1 << 11, 1 << 15  # the two shapes that a loss is compiled for
 PROBES = np.array([0.3, 2.0, 17.0])  # targets at which a loss is tried
 FLAT = 1e-9
+OWN_SCORES = np.array([0.0, -30, -10, -3, -1, 1, 3, 10, 30])  # of a row's class, at which a classifier's loss is tried
+MOST_GRADIENT_RATIO = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,13 @@ class Autodiff(Loss):
             return False
         at, beside = (run_on_host(_slopes, self, PROBES, PROBES + shift) for shift in (0, 1))
         return bool((abs(at) < FLAT * abs(beside)).all())
+
+    @property
+    def has_no_outliers(self) -> bool:
+        """Not so if some class costs far more than another, or if the gradient grows with the error."""
+        labels = np.arange(max(self.n_scores, 2))
+        largest = run_on_host(_largest_gradients, self, labels, OWN_SCORES)
+        return bool(largest.max() <= MOST_GRADIENT_RATIO * largest[:, 0].min())
 
     def of_row(self, target: Any, scores: Any) -> Any:
         if self.n_scores == 1:
@@ -109,6 +118,16 @@ def row_derivatives(loss: Autodiff, target: Any, scores: Any) -> tuple[Any, Any]
 
 def _slopes(loss: Autodiff, targets: Any, scores: Any) -> Any:
     return jax.vmap(jax.grad(loss.of_row, 1))(targets, scores[:, None])
+
+
+def _largest_gradients(loss: Autodiff, labels: Any, own_scores: Any) -> Any:
+    """[labels, own_scores], with the other classes' scores at 0."""
+
+    def of_row(label: Any, own_score: Any) -> Any:
+        is_own = (jnp.arange(loss.n_scores) == label) | (loss.n_scores == 1)
+        return abs(jax.grad(loss.of_row, 1)(label, own_score * is_own)).max()
+
+    return jax.vmap(jax.vmap(of_row, (None, 0)), (0, None))(labels, own_scores)
 
 
 def _padded(rows: np.ndarray, size: int) -> np.ndarray:

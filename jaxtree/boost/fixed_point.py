@@ -14,7 +14,6 @@ LEAST_HESSIAN_BITS = 5
 MOST_ROWS = 2 ** ((63 - LEAST_HESSIAN_BITS) // 2) - 1
 TOO_LARGE = (1023 + 1000) << 52  # the magnitude of 2^1000, beyond which a scale would not be a normal number
 TINY_HESSIAN = 2.0**-900
-LEAST_ROWS_IN_WORDS = 1 << 13  # a smaller table would gain no speed from fewer bits
 COARSE_UNITS = 64  # a leaf whose rows average fewer may be out by 1% through their rounding
 
 
@@ -32,7 +31,7 @@ def newton_for(n_rows: int, l2: float, hessian_bits: int | None) -> Newton:
     if n_rows > MOST_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, and a booster takes up to {MOST_ROWS:,}. Fit it on a sample of them.")
     newton = Newton.for_rows(n_rows, l2)
-    return newton if hessian_bits is None or n_rows < LEAST_ROWS_IN_WORDS else newton.in_words(hessian_bits)
+    return newton if hessian_bits is None else newton.in_words(hessian_bits)
 
 
 @portable
@@ -62,7 +61,7 @@ def newton_remainders(gradient: Any, hessian: Any, mass: Any, moment: Any, scale
 
 @portable
 def is_coarse(rows: Any, mass: Any, moment: Any, count_bits: Any, usual_step: Any, has_unit_hessians: Any) -> Any:
-    """Whether a node's sums need their remainders. A step below `usual_step` may have the error that one would."""
+    """Whether a node's sums need their remainders. The error of a step is measured against `usual_step` at least."""
     hessian = as_float(mass >> count_bits)
     descent = maximum(as_float(abs(moment)), usual_step * hessian)
     return where(has_unit_hessians, descent, minimum(hessian, descent)) < COARSE_UNITS * rows

@@ -46,13 +46,15 @@ class Loss(ABC):
 
     @property
     def hessian_bits(self) -> int | None:
-        """That are enough to search with on rows of equal weight, or None for as many as can be had.
-
-        A class is never an outlier, so its gradients need no great range.
-        """
+        """That are enough to search with on rows of equal weight, or None for as many as can be had."""
         if self.derivatives in (formulas.squared_derivatives, formulas.pinball_derivatives):
             return UNIT_HESSIAN_BITS
-        return CLASS_HESSIAN_BITS if self.link in (Link.SIGMOID, Link.SOFTMAX) else None
+        return CLASS_HESSIAN_BITS if self.link in (Link.SIGMOID, Link.SOFTMAX) and self.has_no_outliers else None
+
+    @property
+    def has_no_outliers(self) -> bool:
+        """Of a classifier's: whether no row's gradient can dwarf that of a row in doubt, as under log loss."""
+        return True
 
     @abstractmethod
     def fill_losses(self, target: np.ndarray, scores: np.ndarray, rows: slice, losses: np.ndarray) -> None: ...

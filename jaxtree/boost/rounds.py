@@ -28,6 +28,7 @@ from jaxtree.runtime.threads import ONE_THREAD, Workers
 from jaxtree.split.policy import Policy
 from jaxtree.tree import Tree
 
+LEAST_ROWS_IN_WORDS = 1 << 13  # a smaller table would gain no speed from fewer bits
 PENDING_TREES = 128  # that are assembled together
 SIDE_BY_SIDE_CELLS = 1 << 13  # on a smaller table most of a tree's time is Python's, which threads cannot share
 SHARED_ROWS = 1 << 17  # threads that share a tree of fewer mostly wait
@@ -53,7 +54,9 @@ class Rounds:
         self._data = data
         self._placement = placement
         self._workers = workers
-        self._newton = newton_for(data.total_rows, plan.l2, None if examples.has_weights else plan.loss.hessian_bits)
+        n_trained = sum(data.processes.gather(int(np.count_nonzero(examples.counts))))
+        needs_all_bits = examples.has_weights or n_trained < LEAST_ROWS_IN_WORDS
+        self._newton = newton_for(data.total_rows, plan.l2, None if needs_all_bits else plan.loss.hessian_bits)
         in_words = self._newton.fits_in_words and placement.kernel == "numba"
         self._rows = Gradients(plan.loss, examples, self._newton, in_words, workers, data.processes)
         self._task = make_task(data, self._newton, plan.policy, self._rows.amounts)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree.data.bins import Bins
-from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins, split_codes
+from jaxtree.data.matrices import NARROW, SPARSE, WIDE, PackedBins
 from jaxtree.kernels.numba import state
 from jaxtree.kernels.numba.binning.vectors import to_rows
 from jaxtree.kernels.numba.bundles import CODES, Bundle, find_bundles
@@ -98,10 +98,12 @@ class Layout:
             self._index(bundles)
 
     def _link(self, bundles: list[Bundle]) -> None:
-        """A sparse feature's common bin needs no link, since it gets the rest of the node's totals when it is read."""
+        """A sparse feature's common bin gets the rest of the node's totals when it is read, and so needs no link.
+
+        But with steps that bin holds stored values too, which may be all that a node could be split by.
+        """
         start = self.bins.start
-        common_bin, _ = split_codes(self.packed.common, self.bins.has_steps)
-        implied = np.where(self.packed.storage == SPARSE, common_bin, -1)
+        implied = np.where((self.packed.storage == SPARSE) & ~self.bins.has_steps, self.packed.common, -1)
         first_bin = np.array([start[bundle.features[0]] for bundle in bundles], np.uint32)
         links = [np.empty((2, 0), np.int64)]
         for place, (_, features, bins) in enumerate(bundles):
