@@ -4,6 +4,7 @@ Real fits run on the CPU with the GPU's strategy. Every program that they call i
 shapes, for the card that h100.txtpb describes. Run it with `make gpu-compile`; it takes some minutes.
 """
 
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -107,6 +108,8 @@ def summary(findings: list[Findings]) -> str:
 @click.option("--regression", is_flag=True, help="Sums of 64 bits, in place of counts of two classes.")
 @click.option("--algorithms", is_flag=True, help="Also every algorithm, on a small table of mixed columns.")
 def main(rows: int, features: int, depths: list[int], regression: bool, algorithms: bool) -> None:
+    # While it dumps, the compiler takes stack traces, and naming their functions would take most of the time.
+    os.environ.setdefault("LLVM_DISABLE_SYMBOLIZATION", "1")
     card = h100()
     compiled = dict[Call, Findings]()
     tall = Spec(rows, features, classes=0 if regression else 2)
