@@ -1,4 +1,4 @@
-"""Histograms from Newton's amounts as words, of which one is added in two thirds of the time of a pair.
+"""Histograms from Newton's amounts as *words*: a count, a hessian and a moment in one int64, which is quick to add.
 
 Each bin has a word of its own, which is emptied into the histogram before it can overflow. So the sums are the same.
 """
@@ -39,9 +39,8 @@ def empty_words(work: Workspace, histogram: int, sign: int, mask: int) -> int:
             count = min(RUN, bundles.n_codes[column] - first)
             words = pointer(work.scratch.words, column * STRIDE + first)
             seen = 0
-            for at in range(
-                (count + RUN - 1) & -RUN
-            ):  # always RUN, but a constant would be unrolled and not vectorised
+            # This is always RUN, but as a constant the loop would be unrolled and not made of vectors.
+            for at in range((count + RUN - 1) & -RUN):
                 seen |= words[at]
             if seen & mask:
                 sums = pointer(sums_at(work, histogram), 2 * (bundles.first_bin[column] + first))
