@@ -173,19 +173,6 @@ FORMAT_1_OUTPUTS = {
     "RandomForestClassifier": [0.0, 0.666667, 0.666667, 0.333333],
     "RandomForestRegressor": [2.238889, 7.916667, 9.833333, 7.183333],
 }
-
-
-@pytest.mark.parametrize("name", FORMAT_1_OUTPUTS)
-def test_a_file_of_format_1_still_loads(name):
-    model = jaxtree.load(Path(__file__).parent / "models" / f"{name}.format1.jaxtree")
-    assert type(model).__name__ == name
-    if "Classifier" in name:
-        assert model.classes_.tolist() == ["no", "yes"]
-        assert_allclose(model.predict_proba(PROBE_ROWS)[:, 1], FORMAT_1_OUTPUTS[name], atol=1e-6)
-    else:
-        assert_allclose(model.predict(PROBE_ROWS), FORMAT_1_OUTPUTS[name], atol=1e-6)
-
-
 FORMAT_2_OUTPUTS = {
     "DecisionTreeClassifier": [0.0, 0.0, 0.4, 0.0],
     "C45Classifier": [0.947368, 0.5, 0.368421, 0.285714],
@@ -195,14 +182,19 @@ FORMAT_2_OUTPUTS = {
     "HistGradientBoostingClassifier": [0.177775, 0.352778, 0.240496, 0.21187],
     "HistGradientBoostingRegressor": [5.149828, 7.037323, 5.488107, 5.149828],
 }
+OUTPUTS = {1: FORMAT_1_OUTPUTS, 2: FORMAT_2_OUTPUTS}
+CLASSES = {1: ["no", "yes"], 2: ["low", "mid", "top"]}
 
 
-@pytest.mark.parametrize("name", FORMAT_2_OUTPUTS)
-def test_a_file_of_format_2_still_loads(name):
-    model = jaxtree.load(Path(__file__).parent / "models" / f"{name}.format2.jaxtree")
-    outputs = model.predict_proba(PROBE_ROWS)[:, 1] if "Classifier" in name else model.predict(PROBE_ROWS)
+@pytest.mark.parametrize(("version", "name"), [(version, name) for version in OUTPUTS for name in OUTPUTS[version]])
+def test_a_file_of_each_format_still_loads(version, name):
+    model = jaxtree.load(Path(__file__).parent / "models" / f"{name}.format{version}.jaxtree")
     assert type(model).__name__ == name
-    assert_allclose(outputs, FORMAT_2_OUTPUTS[name], atol=1e-6)
+    if "Classifier" in name:
+        assert model.classes_.tolist() == CLASSES[version]
+        assert_allclose(model.predict_proba(PROBE_ROWS)[:, 1], OUTPUTS[version][name], atol=1e-6)
+    else:
+        assert_allclose(model.predict(PROBE_ROWS), OUTPUTS[version][name], atol=1e-6)
 
 
 def test_uncompressed_arrays_are_mapped_and_aligned(tmp_path, monkeypatch):
