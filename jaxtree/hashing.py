@@ -27,3 +27,8 @@ def sample_rows(n_rows: int, size: int, seed: int = 0) -> np.ndarray:
     """One row from each of `size` equal stretches of the table, in ascending order."""
     bounds = np.arange(size + 1, dtype=np.uint64) * n_rows // size
     return (bounds[:-1] + mix(seed, np.arange(size)) % np.diff(bounds)).astype(np.int64)
+
+
+def hash_limit(share: float) -> np.uint64:
+    """This share of all hashes is below it."""
+    return np.uint64(int(share * 2**64))

@@ -14,9 +14,9 @@ from jaxtree.boost.quantiles import with_inner_nodes
 from jaxtree.boost.replay import RowSource
 from jaxtree.boost.rounds import BoostingPlan, Rounds
 from jaxtree.boost.routing import Edges, can_route
-from jaxtree.boost.sampling import hash_limit
 from jaxtree.boost.scores import Examples
 from jaxtree.data.dataset import BinnedDataset
+from jaxtree.hashing import hash_limit
 from jaxtree.kernels.xla.engine import XlaEngine, on_host, wait
 from jaxtree.kernels.xla.plan import make_plan, most_nodes
 from jaxtree.kernels.xla.strategy import size_class

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxtree.boost.passes import fill_drawn
-from jaxtree.hashing import sample_rows
+from jaxtree.hashing import hash_limit, sample_rows
 from jaxtree.runtime.processes import Processes
 
 
@@ -31,8 +31,3 @@ def draw(share: float, seed: int, own: slice) -> np.ndarray:
     is_drawn = np.empty(own.stop - own.start, bool)
     fill_drawn(np.uint64(seed), own.start, hash_limit(share), is_drawn)
     return is_drawn
-
-
-def hash_limit(share: float) -> np.uint64:
-    """A row is drawn if the hash of its number is below this."""
-    return np.uint64(int(share * 2**64))

@@ -28,7 +28,7 @@ from jaxtree.data.contents import from_arrow
 from jaxtree.files.examples import FileExamples, Roles
 from jaxtree.files.names import find_columns
 from jaxtree.files.options import ReadOptions
-from jaxtree.hashing import mix
+from jaxtree.hashing import hash_limit, mix
 from jaxtree.runtime.report import Progress
 
 ESTIMATORS = {
@@ -105,7 +105,7 @@ def train(data: str, roles: Roles, options: ReadOptions, request: Request, outpu
 def held_out(n_rows: int, share: float) -> np.ndarray:
     """A row's lot depends only on its position, so it is the same in every run and when rows are appended."""
     blocks = (np.arange(start, min(start + HASHED_ROWS, n_rows)) for start in range(0, n_rows, HASHED_ROWS))
-    return np.concatenate([mix(HELD_OUT_KEY, rows) < np.uint64(int(share * 2**64)) for rows in blocks])
+    return np.concatenate([mix(HELD_OUT_KEY, rows) < hash_limit(share) for rows in blocks])
 
 
 @contextmanager

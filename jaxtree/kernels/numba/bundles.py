@@ -13,9 +13,10 @@ from scipy.sparse import csr_array
 from jaxtree.data.bins import Bins
 from jaxtree.data.matrices import DENSE_COST, NARROW, SPARSE, SPARSE_ROW_COST, STORED_COST, PackedBins, split_codes
 from jaxtree.kernels.numba.jit import kernel
+from jaxtree.kernels.numba.state import LANE
 from jaxtree.runtime.memory import fits_in_memory, frozen
 
-CODES = 256  # of a bundle
+CODES = LANE  # of a bundle, as of any narrow column
 MOST_BINS = 250  # a column with more is continuous, and has no room for another
 OPEN_BUNDLES = 8  # the latest, in which a feature looks for room
 MOST_SPARSE = 512  # features; each is made dense in turn
